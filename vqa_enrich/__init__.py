@@ -1,0 +1,20 @@
+"""The models and all that a trained one needs, in plain PyTorch. Start at `load`."""
+
+from __future__ import annotations
+
+from os import PathLike
+from typing import TYPE_CHECKING
+
+from vqa_enrich.errors import UserError
+
+if TYPE_CHECKING:
+    from vqa_enrich.inference import TrainedModel
+
+__all__ = ["UserError", "load"]
+
+
+def load(path: str | PathLike[str], device: str | None = None) -> TrainedModel:
+    """Open a captioner or VQA checkpoint for `caption` and `ask`, on the GPU if there is one."""
+    from vqa_enrich.inference import TrainedModel  # here, so that importing the package doesn't import torch
+
+    return TrainedModel(path, device)

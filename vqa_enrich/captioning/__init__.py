@@ -1,0 +1,1 @@
+"""The captioner: a decoder over frozen image features, and beam search."""

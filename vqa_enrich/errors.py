@@ -1,0 +1,30 @@
+"""The error for faults that a user can mend, and helpers that word it."""
+
+from collections.abc import Collection
+from itertools import islice
+
+
+class UserError(Exception):
+    """Bad input. The message names the file or setting and the remedy, and is shown without a traceback."""
+
+
+def some_of(items: Collection[object], limit: int = 3) -> str:
+    """The first few items and a count of the others: 'a, b, c and 12 more'."""
+    shown = ", ".join(str(item) for item in islice(items, limit))
+    return shown if len(items) <= limit else f"{shown} and {len(items) - limit:,} more"
+
+
+def first_line(error: BaseException) -> str:
+    return (str(error).strip() or type(error).__name__).splitlines()[0]
+
+
+def require_positive(group: str, **settings: float | None) -> None:
+    for name, value in settings.items():
+        if value is not None and value <= 0:
+            raise UserError(f"{group}.{name} must be above 0, but is {value}.")
+
+
+def require_fraction(group: str, **settings: float) -> None:
+    for name, value in settings.items():
+        if not 0 <= value < 1:
+            raise UserError(f"{group}.{name} must be at least 0 and below 1, but is {value}.")

@@ -1,0 +1,1 @@
+"""Caption and VQA scores. Only `accumulators` imports torch, so scoring a file starts quickly."""

@@ -1,0 +1,1 @@
+"""The Neural Module Network: layouts, modules, text encoders and their fusion."""

@@ -1,0 +1,49 @@
+"""Naming a pretrained model so exactly that the name can stand in for its weights."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+from vqa_enrich.digests import digest, file_digest
+from vqa_enrich.errors import UserError, first_line
+
+_MODEL_FILE_SUFFIXES = {".json", ".safetensors", ".bin", ".pth"}
+
+
+@dataclass(frozen=True)
+class PretrainedModel:
+    name: str  # a hub id, or a folder's absolute path
+    revision: str  # the hub's commit, or a digest of the folder
+    config_file: Path
+    is_local: bool
+
+
+def find_pretrained(name: str, revision: str | None) -> PretrainedModel:
+    """Pin a hub id or a folder to a revision. Needs no network once the model has been fetched."""
+    folder = Path(name).expanduser()
+    if folder.is_absolute() or folder.is_dir():
+        return _in_folder(folder.resolve(), revision)
+    try:
+        cached = try_to_load_from_cache(name, "config.json", revision=revision)
+        config = Path(cached if isinstance(cached, str) else hf_hub_download(name, "config.json", revision=revision))
+    except (OSError, ValueError) as error:
+        raise UserError(
+            f"The pretrained model '{name}' is no folder here, and the Hugging Face hub did not give it "
+            f"({first_line(error)}). Check the name, such as timm/vgg16.tv_in1k, and the connection."
+        ) from error
+    return PretrainedModel(name, config.parent.name, config, is_local=False)
+
+
+def _in_folder(folder: Path, revision: str | None) -> PretrainedModel:
+    config = folder / "config.json"
+    if not config.is_file():
+        raise UserError(f"There is no {config}. Put the pretrained model's files in that folder.")
+    files = sorted(path for path in folder.iterdir() if path.suffix in _MODEL_FILE_SUFFIXES)
+    found = digest(file_digest(path).encode() for path in files)
+    if revision not in (None, found):
+        raise UserError(
+            f"The pretrained model in {folder} has changed: its digest is {found}, not {revision}. "
+            "Restore the files that were there in training."
+        )
+    return PretrainedModel(str(folder), found, config, is_local=True)

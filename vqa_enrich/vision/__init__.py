@@ -1,0 +1,1 @@
+"""Photos to features: image files, frozen encoders and feature statistics."""

@@ -1,0 +1,39 @@
+"""A photo as people have it -> upright RGB pixels."""
+
+from os import PathLike
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from vqa_enrich.errors import UserError, first_line
+
+ImageSource = str | PathLike[str] | Image.Image
+
+# Part of every cached feature's key: raise it when `read_pixels` gives other pixels for some file.
+PREPROCESSING_VERSION = 1
+
+
+def read_pixels(source: ImageSource, size: int, resample: Image.Resampling) -> np.ndarray:
+    """uint8 [size, size, 3]. The photo is squashed, not cropped, since a question may be about its edge."""
+    try:
+        if isinstance(source, Image.Image):
+            upright = _upright_rgb(source)
+        else:
+            with Image.open(source) as image:
+                upright = _upright_rgb(image)
+    except FileNotFoundError:
+        raise UserError(f"There is no image {source}. Check the path.") from None
+    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
+        raise UserError(
+            f"Cannot read the image {source} ({first_line(error)}). Replace it with a sound JPEG or PNG file."
+        ) from error
+    return np.asarray(upright.resize((size, size), resample))
+
+
+def _upright_rgb(image: Image.Image) -> Image.Image:
+    image = ImageOps.exif_transpose(image)
+    if image.mode.startswith("I"):  # `convert` would clip 16-bit grey to white
+        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image.convert("RGB")
