@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from math import isqrt
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -45,7 +44,9 @@ def load_backbone(
         ) from error
 
 
-def _from_timm(source: PretrainedModel, size: int | None, device: torch.device, dtype: torch.dtype) -> Backbone:
+def _from_timm(
+    source: PretrainedModel, size: int | None, device: torch.device, dtype: torch.dtype
+) -> Backbone:
     import timm
 
     address = f"local-dir:{source.name}" if source.is_local else f"hf-hub:{source.name}@{source.revision}"
@@ -70,7 +71,10 @@ def _from_transformers(
 ) -> Backbone:
     from transformers import AutoConfig, AutoImageProcessor, AutoModel
 
-    pin: dict[str, Any] = {"trust_remote_code": False, "revision": None if source.is_local else source.revision}
+    pin: dict[str, Any] = {
+        "trust_remote_code": False,
+        "revision": None if source.is_local else source.revision,
+    }
     with _quiet_transformers():
         processor = AutoImageProcessor.from_pretrained(source.name, **pin)
         config = AutoConfig.from_pretrained(source.name, **pin)

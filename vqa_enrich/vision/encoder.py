@@ -18,7 +18,7 @@ from vqa_enrich.errors import require_positive
 from vqa_enrich.hardware import has_bfloat16
 from vqa_enrich.pretrained import find_pretrained
 from vqa_enrich.vision.backbones import Backbone, load_backbone
-from vqa_enrich.vision.images import PREPROCESSING_VERSION, ImageSource, read_pixels
+from vqa_enrich.vision.images import PREPROCESSING_VERSION, ImageSource, read_pixels, require_files
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,10 @@ class EncoderSettings:
     def __post_init__(self) -> None:
         require_positive("encoder", image_size=self.image_size, grid=self.grid)
 
+    @property
+    def rows(self) -> int:
+        return 1 + self.grid**2
+
     def pinned(self) -> "EncoderSettings":
         source = find_pretrained(self.name, self.revision)
         return replace(self, name=source.name, revision=source.revision)
@@ -60,7 +64,7 @@ class FrozenEncoder:
 
     @property
     def rows(self) -> int:
-        return 1 + self._settings.grid**2
+        return self._settings.rows
 
     @property
     def identity(self) -> dict[str, object]:
@@ -74,6 +78,7 @@ class FrozenEncoder:
 
     def encode(self, images: Sequence[ImageSource]) -> Iterator[Tensor]:
         """Batches of float16 [images, rows, channels] on the CPU, in the images' order."""
+        require_files(images)  # before the seconds that loading the network takes
         batch_size = 8 if self.device.type == "cpu" else 128  # a CPU is quickest on what fits its caches
         read = partial(read_pixels, size=self._backbone.size, resample=self._backbone.resample)
         with ThreadPoolExecutor() as readers:
@@ -91,6 +96,8 @@ class FrozenEncoder:
     @torch.no_grad()
     def _features(self, pixels: Tensor) -> Tensor:
         """uint8 [images, size, size, 3] -> float16 [images, rows, channels]."""
+        if len(pixels) == 1:  # a lone row takes other kernels, whose rounding would set `ask` apart
+            return self._features(pixels.expand(2, -1, -1, -1))[:1]
         backbone = self._backbone
         mean, std = torch.tensor([backbone.mean, backbone.std], device=self.device)
         normalised = (pixels.to(self.device) / 255 - mean) / std

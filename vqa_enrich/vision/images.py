@@ -1,16 +1,23 @@
 """A photo as people have it -> upright RGB pixels."""
 
+from collections.abc import Iterable
 from os import PathLike
+from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageOps
 
-from vqa_enrich.errors import UserError, first_line
+from vqa_enrich.errors import UserError, first_line, some_of
 
 ImageSource = str | PathLike[str] | Image.Image
 
 # Part of every cached feature's key: raise it when `read_pixels` gives other pixels for some file.
 PREPROCESSING_VERSION = 1
+
+
+def require_files(sources: Iterable[ImageSource]) -> None:
+    if absent := [path for path in sources if not isinstance(path, Image.Image) and not Path(path).is_file()]:
+        raise UserError(f"There is no image file {some_of(absent)}. Check the path.")
 
 
 def read_pixels(source: ImageSource, size: int, resample: Image.Resampling) -> np.ndarray:
@@ -21,8 +28,6 @@ def read_pixels(source: ImageSource, size: int, resample: Image.Resampling) -> n
         else:
             with Image.open(source) as image:
                 upright = _upright_rgb(image)
-    except FileNotFoundError:
-        raise UserError(f"There is no image {source}. Check the path.") from None
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
         raise UserError(
             f"Cannot read the image {source} ({first_line(error)}). Replace it with a sound JPEG or PNG file."

@@ -1,0 +1,86 @@
+"""Beam search over a batch of images, for any decoder that can take one step at a time.
+
+A finished caption stays in its beam and competes with the unfinished ones. Once all of an image's beams have
+finished nothing about it changes, so its caption doesn't depend on the rest of the batch.
+"""
+
+from dataclasses import dataclass
+from typing import Protocol, Self, TypeVar
+
+import torch
+from torch import Tensor
+
+from vqa_enrich.errors import UserError, require_positive
+from vqa_enrich.vocabulary import END, PAD, START, UNKNOWN
+
+MAX_CAPTION_WORDS = 100
+
+
+@dataclass(frozen=True)
+class SearchSettings:
+    """How a caption is chosen. These may differ from those in training.
+
+    Args:
+        beams: How many captions are kept at each step. 1 is greedy decoding.
+        max_words: The longest caption to write.
+        length_penalty: Log-probabilities are divided by length to this power. Higher favours longer captions.
+    """
+
+    beams: int = 3
+    max_words: int = 30
+    length_penalty: float = 0.5
+
+    def __post_init__(self) -> None:
+        require_positive("search", beams=self.beams, max_words=self.max_words)
+        if self.max_words > MAX_CAPTION_WORDS:
+            raise UserError(f"search.max_words can be {MAX_CAPTION_WORDS} at most, but is {self.max_words}.")
+
+
+class BeamState(Protocol):
+    def select(self, beams: Tensor) -> Self: ...
+
+
+State = TypeVar("State", bound=BeamState)
+
+
+class StepwiseDecoder(Protocol[State]):
+    def start(self, features: Tensor) -> State: ...
+
+    def step(self, state: State, tokens: Tensor) -> tuple[Tensor, State]: ...
+
+
+def beam_search(decoder: StepwiseDecoder[State], features: Tensor, settings: SearchSettings) -> Tensor:
+    """Features [images, rows, channels] -> each image's best caption [images, length], ended and padded."""
+    images, device = len(features), features.device
+    state = decoder.start(features)
+    captions = torch.full((images, 1, 1), START, device=device)  # [images, beams, length]
+    scores = torch.zeros(images, 1, device=device)
+    lengths = torch.zeros_like(scores)
+    finished = torch.zeros_like(scores, dtype=torch.bool)
+    image = torch.arange(images, device=device).unsqueeze(1)
+
+    for words in range(settings.max_words + 1):
+        logits, state = decoder.step(state, captions[:, :, -1])
+        log_probabilities = logits.float().log_softmax(-1)
+        log_probabilities[:, :, [PAD, UNKNOWN, START] + ([END] if words == 0 else [])] = -torch.inf
+        if words == settings.max_words:
+            log_probabilities[:, :, END + 1 :] = -torch.inf
+        gains, tokens = log_probabilities.topk(min(settings.beams, logits.shape[-1]))
+
+        # A finished beam has one way on: padding, at no cost.
+        gains[finished], tokens[finished] = -torch.inf, PAD
+        gains[:, :, 0].masked_fill_(finished, 0)
+        lengths = lengths + ~finished
+        candidates = scores.unsqueeze(2) + gains
+        ranks = (candidates / lengths.unsqueeze(2) ** settings.length_penalty).flatten(1)
+        chosen = ranks.topk(min(settings.beams, ranks.shape[1])).indices
+        parents = chosen // gains.shape[2]
+
+        state = state.select((image * scores.shape[1] + parents).flatten())
+        scores, lengths = candidates.flatten(1)[image, chosen], lengths[image, parents]
+        token = tokens.flatten(1)[image, chosen]
+        captions = torch.cat([captions[image, parents], token.unsqueeze(2)], dim=2)
+        finished = finished[image, parents] | (token == END) | scores.isinf()
+        if finished.all():
+            break
+    return captions[:, 0, 1:]

@@ -1,0 +1,87 @@
+"""Text -> the module network's vocabularies, inputs and targets, for training and for `ask` alike."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from vqa_enrich.metrics.answers import normalize_answer, trim
+from vqa_enrich.nmn.layouts import Layout
+from vqa_enrich.nmn.network import NMN, NMNInput, NMNSettings
+from vqa_enrich.padding import Ragged
+from vqa_enrich.tokens import tokenize
+from vqa_enrich.vocabulary import UNKNOWN, frequent_words
+
+
+def nmn_vocabularies(
+    settings: NMNSettings,
+    questions: Iterable[str],
+    layouts: Iterable[Layout],
+    captions: Iterable[str],
+    answers: Iterable[str],
+) -> dict[str, list[str]]:
+    return {
+        "question_words": frequent_words(map(tokenize, questions), settings.question.min_word_count),
+        "caption_words": frequent_words(map(tokenize, captions), settings.caption.min_word_count),
+        "leaves": frequent_words((layout.leaves for layout in layouts), settings.modules.min_leaf_count),
+        "answers": _commonest_answers(answers, settings.max_answers),
+    }
+
+
+def _commonest_answers(answers: Iterable[str], limit: int) -> list[str]:
+    """Spellings that score alike are one answer, given as its commonest spelling."""
+    spellings: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for answer, count in sorted(Counter(answers).items()):
+        spellings[normalize_answer(answer)][trim(answer)] += count
+    ranked = sorted(spellings.values(), key=Counter.total, reverse=True)
+    return [counts.most_common(1)[0][0] for counts in ranked[:limit]]
+
+
+class EncodedQuestions:
+    """Questions with their layouts, and a caption for each image, as the network's numbers."""
+
+    def __init__(
+        self, network: NMN, questions: Iterable[str], layouts: Sequence[Layout], captions: Iterable[str]
+    ) -> None:
+        self._words = Ragged([network.question_words.encode(tokenize(q)) or [UNKNOWN] for q in questions])
+        self._captions = Ragged([network.caption_words.encode(tokenize(c)) or [UNKNOWN] for c in captions])
+        self._leaves = Ragged([network.leaves.encode(layout.leaves) for layout in layouts])
+        self._measured = np.array([layout.root == "measure" for layout in layouts])
+
+    def batch(
+        self, features: Tensor, images: np.ndarray, questions: np.ndarray, image: np.ndarray
+    ) -> NMNInput:
+        """`features` are those of `images`, and `image` gives each of `questions` its place among them."""
+        return NMNInput(
+            features,
+            self._captions.padded(images),
+            torch.from_numpy(image),
+            self._words.padded(questions),
+            self._leaves.padded(questions),
+            torch.from_numpy(self._measured[questions]),
+        )
+
+
+class SoftTargets:
+    """For each question, the share of its answers that went to each of the network's answers.
+
+    Cross-entropy on these is the mean loss over ten answers, and the usual loss for one. Answers that the
+    network can't give have no share, so a question with only those teaches nothing.
+    """
+
+    def __init__(self, network: NMN, answers: Sequence[Sequence[str]]) -> None:
+        place = {normalize_answer(answer): position for position, answer in enumerate(network.answers)}
+        votes = [Counter(place[a] for a in map(normalize_answer, given) if a in place) for given in answers]
+        self._classes = len(network.answers)
+        self._places = Ragged([list(counts) for counts in votes])
+        self._shares = Ragged(
+            [[n / len(given) for n in counts.values()] for counts, given in zip(votes, answers, strict=True)],
+            np.float32,
+        )
+
+    def batch(self, questions: np.ndarray) -> Tensor:
+        """[questions, answers]."""
+        targets = torch.zeros(len(questions), self._classes)
+        return targets.scatter_add_(1, self._places.padded(questions), self._shares.padded(questions))

@@ -1,0 +1,90 @@
+"""Find, And, Describe and Measure, and their assembly for a batch of different layouts.
+
+Attention maps are logarithms here. `And`, a product of maps, is then a sum that can't underflow, and an absent
+leaf is a zero in that sum. Both roots run on every question and a mask picks one, so every batch is the same
+graph and every parameter gets a gradient.
+"""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import logsigmoid, relu
+
+from vqa_enrich.errors import require_positive
+from vqa_enrich.vocabulary import PAD
+
+
+@dataclass(frozen=True)
+class ModuleSettings:
+    """The modules that layouts are made of.
+
+    Args:
+        find_width: The size of the space in which `find` compares a word with a cell.
+        min_leaf_count: Leaves that occur less often in training share one vector.
+    """
+
+    find_width: int = 128
+    min_leaf_count: int = 2
+
+    def __post_init__(self) -> None:
+        require_positive("modules", find_width=self.find_width, min_leaf_count=self.min_leaf_count)
+
+
+class Find(nn.Module):
+    """Where is this word? sigmoid(v . relu(W cell + E[word])) at each cell."""
+
+    def __init__(self, leaves: int, channels: int, width: int) -> None:
+        super().__init__()
+        self.project = nn.Linear(channels, width)
+        self.word_vectors = nn.Embedding(leaves, width)
+        self.score = nn.Linear(width, 1)
+
+    def forward(self, cells: Tensor, image: Tensor, leaves: Tensor) -> Tensor:
+        """[images, cells, channels], [questions], [questions, leaves] -> [questions, leaves, cells]."""
+        projected = self.project(cells).index_select(0, image)
+        words = self.word_vectors(leaves).to(projected.dtype)
+        return logsigmoid(self.score(relu(projected.unsqueeze(1) + words.unsqueeze(2))).squeeze(3).float())
+
+
+def intersect(maps: Tensor, present: Tensor) -> Tensor:
+    """And: [questions, leaves, cells] and bool [questions, leaves] -> [questions, cells]."""
+    return maps.where(present.unsqueeze(2), 0).sum(1)
+
+
+class Describe(nn.Module):
+    """What is there? The attention-weighted average of the cells, through a linear layer."""
+
+    def __init__(self, channels: int, width: int) -> None:
+        super().__init__()
+        self.project = nn.Linear(channels, width)
+
+    def forward(self, attention: Tensor, cells: Tensor, image: Tensor) -> Tensor:
+        """[questions, cells], [images, cells, channels], [questions] -> [questions, width]."""
+        return self.project(torch.einsum("qc,qcd->qd", attention.softmax(1), cells.index_select(0, image)))
+
+
+class Measure(nn.Module):
+    """Is it there, and how much of it? Reads the map alone."""
+
+    def __init__(self, cells: int, width: int) -> None:
+        super().__init__()
+        self.layers = nn.Sequential(nn.Linear(cells, width), nn.ReLU(), nn.Linear(width, width))
+
+    def forward(self, attention: Tensor) -> Tensor:
+        """[questions, cells] -> [questions, width]."""
+        return self.layers(attention.exp())
+
+
+class ModuleNetwork(nn.Module):
+    def __init__(self, settings: ModuleSettings, leaves: int, cells: int, channels: int, width: int) -> None:
+        super().__init__()
+        self.find = Find(leaves, channels, settings.find_width)
+        self.describe = Describe(channels, width)
+        self.measure = Measure(cells, width)
+
+    def forward(self, cells: Tensor, image: Tensor, leaves: Tensor, measured: Tensor) -> Tensor:
+        """Each question's root output, [questions, width]. `measured` is bool [questions]."""
+        attention = intersect(self.find(cells, image, leaves), leaves != PAD)
+        described = self.describe(attention, cells, image)
+        return torch.where(measured.unsqueeze(1), self.measure(attention), described)

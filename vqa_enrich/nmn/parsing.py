@@ -1,0 +1,91 @@
+"""A question's dependency parse -> its form, and the words that `find` should look for.
+
+spaCy often misreads short questions: in "Is the bus red?" it makes `red` the subject. So the tree only orders
+the words. No rule drops a word for its place in the tree.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from vqa_enrich import tokens
+from vqa_enrich.digests import file_digest
+from vqa_enrich.nmn import pipeline
+from vqa_enrich.nmn.layouts import Form, Parse
+
+if TYPE_CHECKING:
+    from spacy.tokens import Doc, Token
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+_QUESTION_WORDS = _words("what which who whom whose where when why how")
+_AUXILIARIES = _words(
+    "am is are was were do does did has have had can ca could will wo would shall should may might must"
+)
+_NEVER_LEAVES = _QUESTION_WORDS | _words("be do have 's many much")
+# These name the kind of answer, or the photo itself. They are leaves only where there is no other.
+_LAST_RESORTS = _words(
+    "color colour kind type sort number picture photo photograph image scene see show visible call"
+)
+# A posture says nothing about where to look: "Where is the cat lying?" is about the cat.
+_POSTURES = _words("lie lay sit stand locate")
+_PEOPLE_AND_THINGS = _words("he she they him her them someone anyone somebody anybody everyone it")
+_RANK_OF_PART = {"NOUN": 0, "PROPN": 0, "ADJ": 1, "VERB": 1}
+
+
+def parser_identity() -> dict[str, object]:
+    """All that decides a parse, apart from the question."""
+    return {
+        "pipeline": f"{pipeline.NAME}-{pipeline.VERSION}",
+        "spacy": version("spacy"),
+        "rules": [file_digest(Path(source)) for source in (__file__, tokens.__file__)],
+    }
+
+
+def parse_questions(questions: Iterable[str]) -> list[Parse]:
+    documents = pipeline.load_pipeline().pipe(map(_standard_spelling, questions), batch_size=256)
+    return [Parse(_form(document), _lemmas(document)) for document in documents]
+
+
+def _standard_spelling(question: str) -> str:
+    """So that case, spacing and a missing question mark don't change the layout."""
+    return tokens.join_tokens(tokens.tokenize(question)).capitalize() + "?"
+
+
+def _form(question: Doc) -> Form:
+    words = [token.lower_ for token in question]
+    if any(f" {phrase} " in f" {' '.join(words)} " for phrase in ("how many", "number of")):
+        return "count"
+    return "yes_no" if words[0] in _AUXILIARIES and "or" not in words else "open"
+
+
+def _lemmas(question: Doc) -> list[str]:
+    asking = next((token for token in question if token.lower_ in _QUESTION_WORDS), None)
+    content = [token for token in question if _is_content(token)]
+    content.sort(key=lambda token: (_RANK_OF_PART[token.pos_], _distance(token, asking), token.i))
+    lemmas = list(dict.fromkeys(token.lemma_.lower() for token in content))
+    unwanted = _LAST_RESORTS | _POSTURES if asking and asking.lower_ == "where" else _LAST_RESORTS
+    pronouns = [token.lower_ for token in question if token.lower_ in _PEOPLE_AND_THINGS]
+    return [lemma for lemma in lemmas if lemma not in unwanted] or pronouns[:1] or lemmas
+
+
+def _is_content(token: Token) -> bool:
+    opens_question = token.i == 0 and token.lower_ in _AUXILIARIES
+    return (
+        token.pos_ in _RANK_OF_PART
+        and not opens_question
+        and token.lemma_.lower() not in _NEVER_LEAVES
+        and token.text[0].isalnum()
+    )
+
+
+def _distance(token: Token, other: Token | None) -> int:
+    """Edges between two words of the tree, or up to its root. Sentences meet above their roots."""
+    path = {word.i for word in (token, *token.ancestors)}
+    return len(path ^ {word.i for word in (other, *other.ancestors)}) if other else len(path)

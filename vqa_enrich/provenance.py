@@ -1,0 +1,27 @@
+"""Which images a model was trained on, so that it is never scored on them."""
+
+from collections.abc import Iterable
+
+import msgspec
+
+
+class TrainingImages(msgspec.Struct, frozen=True):
+    description: str  # for people: "flickr8k (6,000 images)"
+    # A name a line: data set ids such as coco:42, and content digests. One string loads far quicker than
+    # a list of 240,000.
+    names: str
+
+    @classmethod
+    def of(cls, description: str, names: Iterable[str]) -> "TrainingImages":
+        return cls(description, "\n".join(sorted(set(names))))
+
+    def merged_with(self, later: "TrainingImages") -> "TrainingImages":
+        if later.names == self.names:
+            return self
+        names = f"{self.names}\n{later.names}".split("\n")
+        return self.of(f"{self.description}, then {later.description}", names)
+
+    def count_among(self, images: Iterable[Iterable[str]]) -> int:
+        """How many of these images, each given by all its names, were trained on."""
+        seen = set(self.names.split("\n"))
+        return sum(not seen.isdisjoint(names) for names in images)
