@@ -49,9 +49,7 @@ def manifest_entry(
     settings = msgspec.to_builtins(network.settings)
     vocabularies = {name: list(words) for name, words in network.vocabularies.items()}
     entries = captioner and captioner.entries()
-    return _plain(
-        Manifest(FORMAT_VERSION, task, settings, vocabularies, network.channels, trained_on, entries)
-    )
+    return _plain(Manifest(FORMAT_VERSION, task, settings, vocabularies, network.channels, trained_on, entries))
 
 
 @dataclass(frozen=True)
@@ -83,17 +81,18 @@ class Checkpoint:
             )
         try:
             manifest = msgspec.convert(entries[MANIFEST_KEY], Manifest)
-            weights = {
-                k.removeprefix(_WEIGHT_PREFIX): v.cpu().clone() for k, v in entries["state_dict"].items()
-            }
+            weights = {k.removeprefix(_WEIGHT_PREFIX): v.cpu().clone() for k, v in entries["state_dict"].items()}
         except (msgspec.ValidationError, KeyError) as error:
             raise _not_ours(source, damaged=True) from error
-        if task not in (None, manifest.task):
+        return cls(source, manifest, weights).require(task)
+
+    def require(self, task: Task | None) -> "Checkpoint":
+        if task and task != self.manifest.task:
             raise UserError(
-                f"{source} holds {_NAMES[manifest.task]}, but {_NAMES[task]} is needed here. "
+                f"{self.source} holds {_NAMES[self.manifest.task]}, but {_NAMES[task]} is needed here. "
                 f"Name a checkpoint from `make train-{task}`, such as runs/{task}.ckpt."
             )
-        return cls(source, manifest, weights)
+        return self
 
     def entries(self) -> dict[str, Any]:
         weights = {_WEIGHT_PREFIX + name: weight for name, weight in self.weights.items()}
@@ -114,9 +113,7 @@ class Checkpoint:
         kind = _PARTS[self.manifest.task][0]
         try:
             with torch.random.fork_rng(devices=[]):  # the initial weights are dropped, and must cost no draws
-                network = kind(
-                    settings or self.settings(), self.manifest.vocabularies, self.manifest.channels
-                )
+                network = kind(settings or self.settings(), self.manifest.vocabularies, self.manifest.channels)
             network.load_state_dict(self.weights)
         except (msgspec.ValidationError, KeyError, RuntimeError) as error:
             raise UserError(

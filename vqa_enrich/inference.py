@@ -91,8 +91,6 @@ class TrainedModel:
         confidences, places = probabilities.sort(descending=True, stable=True)
         best, *others = (
             Alternative(self._nmn.answers[place], confidence)
-            for place, confidence in zip(
-                places[: 1 + _ALTERNATIVES].tolist(), confidences.tolist(), strict=False
-            )
+            for place, confidence in zip(places[: 1 + _ALTERNATIVES].tolist(), confidences.tolist(), strict=False)
         )
         return Answer(*best, others, str(layout), caption)

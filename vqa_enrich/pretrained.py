@@ -26,9 +26,7 @@ def find_pretrained(name: str, revision: str | None) -> PretrainedModel:
         return _in_folder(folder.resolve(), revision)
     try:
         cached = try_to_load_from_cache(name, "config.json", revision=revision)
-        config = Path(
-            cached if isinstance(cached, str) else hf_hub_download(name, "config.json", revision=revision)
-        )
+        config = Path(cached if isinstance(cached, str) else hf_hub_download(name, "config.json", revision=revision))
     except (OSError, ValueError) as error:
         raise UserError(
             f"The pretrained model '{name}' is no folder here, and the Hugging Face hub did not give it "

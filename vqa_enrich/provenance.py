@@ -6,7 +6,7 @@ import msgspec
 
 
 class TrainingImages(msgspec.Struct, frozen=True):
-    description: str  # for people: "flickr8k (6,000 images)"
+    description: str  # for people: "6,000 images of flickr8k"
     # A name a line: data set ids such as coco:42, and content digests. One string loads far quicker than
     # a list of 240,000.
     names: str
@@ -16,10 +16,10 @@ class TrainingImages(msgspec.Struct, frozen=True):
         return cls(description, "\n".join(sorted(set(names))))
 
     def merged_with(self, later: "TrainingImages") -> "TrainingImages":
-        if later.names == self.names:
+        ours, theirs = set(self.names.split("\n")), set(later.names.split("\n"))
+        if theirs <= ours:
             return self
-        names = f"{self.names}\n{later.names}".split("\n")
-        return self.of(f"{self.description}, then {later.description}", names)
+        return later if ours <= theirs else self.of(f"{self.description}, then {later.description}", ours | theirs)
 
     def count_among(self, images: Iterable[Iterable[str]]) -> int:
         """How many of these images, each given by all its names, were trained on."""

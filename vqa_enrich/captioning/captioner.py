@@ -39,9 +39,7 @@ class NextWords(NamedTuple):
 
 
 class Captioner(nn.Module):
-    def __init__(
-        self, settings: CaptionerSettings, vocabularies: Mapping[str, Sequence[str]], channels: int
-    ) -> None:
+    def __init__(self, settings: CaptionerSettings, vocabularies: Mapping[str, Sequence[str]], channels: int) -> None:
         super().__init__()
         self.settings, self.vocabularies, self.channels = settings, vocabularies, channels
         self.words = Vocabulary(vocabularies["words"])

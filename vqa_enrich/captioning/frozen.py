@@ -1,7 +1,5 @@
 """A trained captioner as a source of text."""
 
-from functools import cached_property
-
 import msgspec
 import torch
 from torch import Tensor
@@ -20,11 +18,14 @@ class FrozenCaptioner:
 
     def __init__(self, checkpoint: Checkpoint, device: torch.device) -> None:
         self.checkpoint = checkpoint
-        self.network: Captioner = checkpoint.network().to(device).eval().requires_grad_(False)
-        self.encoder = FrozenEncoder(self.network.settings.encoder, device)
-        self._device = device
+        self.network: Captioner = checkpoint.network().eval().requires_grad_(False)
+        self.to(device)
 
-    @cached_property
+    def to(self, device: torch.device) -> None:
+        self.network.to(device)
+        self.encoder = FrozenEncoder(self.network.settings.encoder, device)
+
+    @property
     def identity(self) -> dict[str, object]:
         """All that decides a caption, apart from the image."""
         manifest, weights = self.checkpoint.manifest, self.checkpoint.weights
@@ -38,5 +39,5 @@ class FrozenCaptioner:
 
     def caption(self, features: Tensor) -> list[str]:
         """Takes `self.encoder`'s features, [images, rows, channels]."""
-        with torch.autocast(self._device.type, enabled=False):
-            return self.network.generate(features.to(self._device))
+        with torch.autocast(self.encoder.device.type, enabled=False):
+            return self.network.generate(features.to(self.encoder.device))

@@ -50,9 +50,7 @@ class EncodedQuestions:
         self._leaves = Ragged([network.leaves.encode(layout.leaves) for layout in layouts])
         self._measured = np.array([layout.root == "measure" for layout in layouts])
 
-    def batch(
-        self, features: Tensor, images: np.ndarray, questions: np.ndarray, image: np.ndarray
-    ) -> NMNInput:
+    def batch(self, features: Tensor, images: np.ndarray, questions: np.ndarray, image: np.ndarray) -> NMNInput:
         """`features` are those of `images`, and `image` gives each of `questions` its place among them."""
         return NMNInput(
             features,

@@ -57,9 +57,7 @@ class NMNInput(NamedTuple):
 
 
 class NMN(nn.Module):
-    def __init__(
-        self, settings: NMNSettings, vocabularies: Mapping[str, Sequence[str]], channels: int
-    ) -> None:
+    def __init__(self, settings: NMNSettings, vocabularies: Mapping[str, Sequence[str]], channels: int) -> None:
         super().__init__()
         self.settings, self.vocabularies, self.channels = settings, vocabularies, channels
         self.answers = list(vocabularies["answers"])

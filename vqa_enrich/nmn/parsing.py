@@ -30,9 +30,7 @@ _AUXILIARIES = _words(
 )
 _NEVER_LEAVES = _QUESTION_WORDS | _words("be do have 's many much")
 # These name the kind of answer, or the photo itself. They are leaves only where there is no other.
-_LAST_RESORTS = _words(
-    "color colour kind type sort number picture photo photograph image scene see show visible call"
-)
+_LAST_RESORTS = _words("color colour kind type sort number picture photo photograph image scene see show visible call")
 # A posture says nothing about where to look: "Where is the cat lying?" is about the cat.
 _POSTURES = _words("lie lay sit stand locate")
 _PEOPLE_AND_THINGS = _words("he she they him her them someone anyone somebody anybody everyone it")

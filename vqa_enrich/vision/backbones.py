@@ -28,9 +28,7 @@ class Backbone:
     resample: Resampling
 
 
-def load_backbone(
-    source: PretrainedModel, size: int | None, device: torch.device, dtype: torch.dtype
-) -> Backbone:
+def load_backbone(source: PretrainedModel, size: int | None, device: torch.device, dtype: torch.dtype) -> Backbone:
     config = json.loads(source.config_file.read_bytes())
     load = _from_timm if "pretrained_cfg" in config else _from_transformers
     try:
@@ -44,9 +42,7 @@ def load_backbone(
         ) from error
 
 
-def _from_timm(
-    source: PretrainedModel, size: int | None, device: torch.device, dtype: torch.dtype
-) -> Backbone:
+def _from_timm(source: PretrainedModel, size: int | None, device: torch.device, dtype: torch.dtype) -> Backbone:
     import timm
 
     address = f"local-dir:{source.name}" if source.is_local else f"hf-hub:{source.name}@{source.revision}"
@@ -66,9 +62,7 @@ def _from_timm(
     return Backbone(forward, size or inputs["input_size"][-1], inputs["mean"], inputs["std"], resample)
 
 
-def _from_transformers(
-    source: PretrainedModel, size: int | None, device: torch.device, dtype: torch.dtype
-) -> Backbone:
+def _from_transformers(source: PretrainedModel, size: int | None, device: torch.device, dtype: torch.dtype) -> Backbone:
     from transformers import AutoConfig, AutoImageProcessor, AutoModel
 
     pin: dict[str, Any] = {

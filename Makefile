@@ -1,0 +1,51 @@
+# Every target sets up what it needs. `make help` lists them.
+PYTHON ?= python3
+RECIPE ?= default
+DATA ?= data
+
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+DEV_INSTALLED := .venv/.dev-installed
+
+fit = $(BIN)/vqa-enrich fit --config "conf/$(1)/$(RECIPE).yaml" --config "conf/data/$(or $(DATASET),$(2)).yaml" \
+	--data.root="$(DATA)" $(if $(HOLDOUT),--data.holdout="$(HOLDOUT)")
+
+.PHONY: help install demo train-captioner train-vqa test lint
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-16s %s\n", $$1, $$2}' Makefile
+	@echo
+	@echo '  Both train targets take RECIPE=default DATA=data HOLDOUT=ids.txt ARGS="--trainer.max_epochs=3"'
+
+install: $(INSTALLED) ## Install vqa-enrich into .venv
+
+demo: $(INSTALLED) ## Train both models on generated scenes, then ask a question
+	@$(BIN)/vqa-enrich demo $(ARGS)
+
+train-captioner: $(INSTALLED) ## Train a captioner: DATASET=flickr8k|coco
+	@$(call fit,captioner,flickr8k) $(ARGS)
+
+train-vqa: $(INSTALLED) ## Train the module network: DATASET=vqa1|vqa2|okvqa CAPTIONER=runs/captioner.ckpt
+	@$(call fit,vqa,vqa1) $(if $(CAPTIONER),--model.captioner="$(CAPTIONER)") $(ARGS)
+
+test: $(DEV_INSTALLED) ## Run the tests
+	$(BIN)/pytest $(ARGS)
+
+lint: $(DEV_INSTALLED) ## Check style, types and the direction of imports
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+$(INSTALLED): pyproject.toml | $(BIN)/pip
+	@echo "Installing into .venv, which takes a few minutes" >&2
+	@$(BIN)/pip install --editable . >&2
+	@touch $@
+
+$(DEV_INSTALLED): pyproject.toml | $(BIN)/pip
+	@echo "Installing into .venv with the development tools, which takes a few minutes" >&2
+	@$(BIN)/pip install --editable ".[dev]" >&2
+	@touch $@ $(INSTALLED)

@@ -1,0 +1,2 @@
+data:
+  class_path: data_modules.flickr8k.Flickr8kDataModule

@@ -1,0 +1,4 @@
+data:
+  class_path: data_modules.vqa.VQADataModule
+  init_args:
+    dataset: okvqa

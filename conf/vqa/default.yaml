@@ -1,0 +1,17 @@
+# A module network on frozen SigLIP, enriched by the frozen captioner. `--print_config` lists every setting.
+model:
+  class_path: lightning_app.vqa.VQAModule
+  init_args:
+    optimization:
+      learning_rate: 2.0e-3
+      weight_decay: 0.1
+data:
+  class_path: data_modules.vqa.VQADataModule
+trainer:
+  max_epochs: 10
+checkpoint:
+  monitor: val/accuracy
+early_stopping:
+  monitor: val/accuracy
+run:
+  link: vqa.ckpt

@@ -1,0 +1,177 @@
+"""What all DataModules share: downloading, splitting by image, and loaders."""
+
+import logging
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, Generic
+
+from lightning import LightningDataModule
+from torch.utils.data import DataLoader, Dataset
+
+from data_modules.archives import Dataset as DatasetName
+from data_modules.archives import Sources, official_splits
+from data_modules.downloads import provide
+from data_modules.features import content_digests
+from data_modules.image_lists import plain_id, read_image_list
+from data_modules.records import Example, Item, Split, SplitName
+from vqa_enrich.checkpoint import Task
+from vqa_enrich.errors import UserError, require_positive
+
+log = logging.getLogger(__name__)
+
+
+class PhotoDataModule(LightningDataModule, ABC, Generic[Item]):
+    """Reads a data set into splits. The LightningModule supplies `to_dataset`, since tensors depend on its
+    encoder and vocabularies.
+
+    Args:
+        root: The folder that holds flickr8k/, coco/, vqa1/ and the others.
+        holdout: A file of image ids to validate on. All other train and val images are then trained on.
+        batch_size: Images in a batch. Each brings all its captions or questions.
+        workers: Loader processes. By default none on a CPU, whose cores the model needs, and up to 4 for a GPU.
+        predict_split: The split that `predict` works on.
+        download: Whether to fetch files that are missing.
+        mirror: The address of a folder that has the official zip files, to use instead of their own hosts.
+    """
+
+    dataset: DatasetName
+    task: Task = "captioner"  # what its items train
+    has_test_labels = False
+    to_dataset: Callable[[Split[Item]], Dataset[Any]]
+
+    def __init__(
+        self,
+        root: str = "data",
+        holdout: str | None = None,
+        batch_size: int = 32,
+        workers: int | None = None,
+        predict_split: SplitName = "test",
+        download: bool = True,
+        mirror: str | None = None,
+    ) -> None:
+        super().__init__()
+        require_positive("data", batch_size=batch_size)
+        if workers is not None and workers < 0:
+            raise UserError(f"data.workers must be at least 0, but is {workers}.")
+        self.root = Path(root).expanduser()
+        self.holdout = Path(holdout).expanduser() if holdout else None
+        self.batch_size, self.workers, self.predict_split = batch_size, workers, predict_split
+        self.download, self.mirror = download, mirror
+        self._held_out = set(read_image_list(self.holdout)) if self.holdout else None
+        self._official: dict[SplitName, list[Example[Item]]] = {}
+        self._splits: dict[SplitName, Split[Item]] = {}
+
+    @abstractmethod
+    def read(self, sources: Sources) -> list[Example[Item]]:
+        """The examples of one official split."""
+
+    def sources(self) -> dict[SplitName, Sources]:
+        return official_splits(self.dataset)
+
+    def splits_for(self, stage: str) -> list[SplitName]:
+        """A fit ends by scoring the test split, where that can be done."""
+        scored: list[SplitName] = ["val", "test"] if self.has_test_labels else ["val"]
+        if stage == "fit":
+            return ["train", *scored]
+        name: SplitName = "val" if stage == "validate" else "test" if stage == "test" else self.predict_split
+        if name not in self.sources():
+            raise UserError(f"{self.dataset} has no test split. Use `validate`, or --data.predict_split=val.")
+        if stage == "test" and not self.has_test_labels:
+            raise UserError(
+                f"The test split of {self.dataset} has no public labels. Use `validate`, or `predict` to write "
+                "a file for the evaluation server."
+            )
+        return [name]
+
+    def prepare_data(self) -> None:
+        self.prepare(self.trainer.state.fn.value if self.trainer and self.trainer.state.fn else "fit")
+
+    def prepare(self, stage: str) -> None:
+        """Fetch, read and check all the files that a stage needs."""
+        names = self.splits_for(stage)
+        needed = self.splits_for("fit") if "train" in names else names  # they decide what is left to train on
+        official = {part: self.sources()[part] for name in needed for part in self._parts_of(name)}
+        files = [file for sources in official.values() for file in sources.files()]
+        for part, sources in official.items():
+            if all(file.path(self.root).exists() for file in sources.files() if file != sources.images):
+                self._official_split(part)  # a fault in these must not wait for gigabytes of images
+        provide(self.root, files, self.download, self.mirror)
+        for name in names:
+            self.split(name)
+
+    def split(self, name: SplitName) -> Split[Item]:
+        if name not in self._splits:
+            examples = [example for part in self._parts_of(name) for example in self._official_split(part)]
+            if self._held_out is not None and name != "test":
+                examples = self._side_of_holdout(examples, name)
+            split = Split(name, examples, content_digests([example.photo.path for example in examples]))
+            self._splits[name] = self._without_scored_images(split) if name == "train" else split
+        return self._splits[name]
+
+    def describe_training(self) -> str:
+        held_out = f", with {self.holdout.name} held out" if self.holdout else ""
+        return f"{len(self.split('train').examples):,} images of {self.dataset}{held_out}"
+
+    def train_dataloader(self) -> DataLoader[Any]:
+        return self._loader("train", shuffle=True)
+
+    def val_dataloader(self) -> DataLoader[Any]:
+        return self._loader("val")
+
+    def test_dataloader(self) -> DataLoader[Any]:
+        return self._loader("test")
+
+    def predict_dataloader(self) -> DataLoader[Any]:
+        return self._loader(self.predict_split)
+
+    def _parts_of(self, name: SplitName) -> Sequence[SplitName]:
+        return ["train", "val"] if self.holdout and name != "test" else [name]
+
+    def _official_split(self, name: SplitName) -> list[Example[Item]]:
+        if name not in self._official:
+            self._official[name] = self.read(self.sources()[name])
+        return self._official[name]
+
+    def _side_of_holdout(self, examples: list[Example[Item]], name: SplitName) -> list[Example[Item]]:
+        listed = self._held_out or set()
+        side = [example for example in examples if (plain_id(example.photo.id) in listed) == (name == "val")]
+        if not side:
+            raise UserError(
+                f"{self.holdout} lists {'none' if name == 'val' else 'all'} of the train and val images of "
+                f"{self.dataset}. List the ids to validate on, such as {examples[0].photo.id}."
+            )
+        if name == "val":
+            log.info("%s has %s of the %s images in %s", self.dataset, len(side), len(listed), self.holdout)
+        return side
+
+    def _without_scored_images(self, train: Split[Item]) -> Split[Item]:
+        """Data sets hold a few photos twice, under two ids."""
+        others = (self.split(name) for name in self.splits_for("fit") if name != "train")
+        scored = {name for split in others for names in split.image_names() for name in names}
+        kept = [position for position, names in enumerate(train.image_names()) if scored.isdisjoint(names)]
+        if not kept:
+            raise UserError(f"Every training image of {self.dataset} is also scored on. Give the splits other images.")
+        if dropped := len(train.examples) - len(kept):
+            log.info("Left out of training: %s images that the val or test split has too", dropped)
+        return Split("train", [train.examples[i] for i in kept], [train.digests[i] for i in kept])
+
+    def _loader(self, name: SplitName, shuffle: bool = False) -> DataLoader[Any]:
+        device = self.trainer.strategy.root_device.type if self.trainer else "cpu"
+        workers = self.workers
+        if workers is None:
+            workers = min(4, os.cpu_count() or 1) if device == "cuda" else 0
+        return DataLoader(
+            self.to_dataset(self.split(name)),
+            self.batch_size,
+            shuffle,
+            num_workers=workers,
+            collate_fn=_already_batched,
+            pin_memory=device == "cuda",
+            persistent_workers=workers > 0,
+        )
+
+
+def _already_batched(batch: Any) -> Any:
+    return batch

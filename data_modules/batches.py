@@ -1,0 +1,71 @@
+"""Cached tensors -> batches.
+
+A batch is a set of images with all their captions or questions, so each image's features are read and
+projected once. The data sets hold arrays only, and build a whole batch at a time.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils.data import Dataset
+
+from data_modules.features import Features
+from vqa_enrich.nmn.inputs import EncodedQuestions, SoftTargets
+from vqa_enrich.nmn.network import NMNInput
+from vqa_enrich.padding import Ragged
+
+
+class CaptionBatch(NamedTuple):
+    images: Tensor  # [images]: positions in the split's examples
+    features: Tensor  # [images, rows, channels]
+    captions: Tensor  # [images, captions, length], padded both ways
+
+
+class QuestionBatch(NamedTuple):
+    questions: Tensor  # [questions]: positions in the split's items
+    inputs: NMNInput
+    targets: Tensor  # [questions, answers]
+
+
+class _ByImage(Dataset[Any]):
+    def __init__(self, features: Features, counts: np.ndarray) -> None:
+        self._features, self._counts = features, counts
+        self._starts = counts.cumsum() - counts
+
+    def __len__(self) -> int:
+        return len(self._counts)
+
+    def _items_of(self, images: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For each item of these images: its position in the split, its image's in the batch, its own in that."""
+        counts = self._counts[images]
+        image, turn = np.nonzero(np.arange(counts.max()) < counts[:, None])
+        return self._starts[images][image] + turn, image, turn
+
+
+class CaptionDataset(_ByImage):
+    def __init__(self, features: Features, counts: np.ndarray, captions: Sequence[Sequence[int]]) -> None:
+        super().__init__(features, counts)
+        self._captions = Ragged(captions)
+
+    def __getitems__(self, positions: list[int]) -> CaptionBatch:
+        images = np.array(positions)
+        items, image, turn = self._items_of(images)
+        tokens = self._captions.padded(items)
+        captions = tokens.new_zeros(len(images), self._counts[images].max(), tokens.shape[1])
+        captions[image, turn] = tokens
+        return CaptionBatch(torch.from_numpy(images), self._features.read(images), captions)
+
+
+class QuestionDataset(_ByImage):
+    def __init__(self, features: Features, counts: np.ndarray, text: EncodedQuestions, targets: SoftTargets) -> None:
+        super().__init__(features, counts)
+        self._text, self._targets = text, targets
+
+    def __getitems__(self, positions: list[int]) -> QuestionBatch:
+        images = np.array(positions)
+        questions, image, _ = self._items_of(images)
+        inputs = self._text.batch(self._features.read(images), images, questions, image)
+        return QuestionBatch(torch.from_numpy(questions), inputs, self._targets.batch(questions))

@@ -1,0 +1,46 @@
+"""What every data set is read into."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Generic, Literal, NamedTuple, TypeVar
+
+import numpy as np
+
+SplitName = Literal["train", "val", "test"]
+
+
+class Photo(NamedTuple):
+    collection: str  # VQA's images are COCO's, so both say "coco"
+    id: int | str
+    path: Path
+
+
+class Question(NamedTuple):
+    id: int | str
+    text: str
+    answers: tuple[str, ...] = ()  # none in a test split
+    answer_type: str = ""  # for reports only: it gives the answer away
+    question_type: str = ""
+
+
+Item = TypeVar("Item", str, Question)  # a caption or a question
+
+
+class Example(NamedTuple, Generic[Item]):
+    photo: Photo
+    items: list[Item]
+
+
+class Split(Generic[Item]):
+    """Examples, with the digest of each one's image file."""
+
+    def __init__(self, name: SplitName, examples: Sequence[Example[Item]], digests: Sequence[str]) -> None:
+        self.name, self.examples, self.digests = name, examples, digests
+        self.items: list[Item] = [item for example in examples for item in example.items]
+        self.paths = [example.photo.path for example in examples]
+        self.counts = np.array([len(example.items) for example in examples])
+
+    def image_names(self) -> list[tuple[str, str]]:
+        """An id still knows a resized copy of an image, and a digest knows a renamed one."""
+        photos = (example.photo for example in self.examples)
+        return [(f"{p.collection}:{p.id}", digest) for p, digest in zip(photos, self.digests, strict=True)]

@@ -1,0 +1,39 @@
+"""VQA 1.0, VQA v2 and OK-VQA: questions on COCO's photos, in one schema."""
+
+from typing import Any, Literal
+
+from data_modules.archives import Sources, official_splits
+from data_modules.base import PhotoDataModule
+from data_modules.records import Example, Photo, Question, SplitName
+from data_modules.vqa_format import read_questions
+
+
+class VQADataModule(PhotoDataModule[Question]):
+    """Questions and answers.
+
+    Args:
+        dataset: Which set of questions to use.
+        test_subset: Which of the evaluation server's two sets of questions is the test split.
+    """
+
+    task = "vqa"
+
+    def __init__(
+        self,
+        dataset: Literal["vqa1", "vqa2", "okvqa"] = "vqa1",
+        test_subset: Literal["test", "test-dev"] = "test",
+        **options: Any,
+    ) -> None:
+        super().__init__(**options)
+        self.dataset, self.test_subset = dataset, test_subset
+
+    def sources(self) -> dict[SplitName, Sources]:
+        return official_splits(self.dataset, full_test=self.test_subset == "test")
+
+    def read(self, sources: Sources) -> list[Example[Question]]:
+        labels = sources.labels.path(self.root) if sources.labels else None
+        images = sources.images.path(self.root)
+        return [
+            Example(Photo("coco", image, images / f"COCO_{images.name}_{image:012d}.jpg"), questions)
+            for image, questions in read_questions(sources.listing.path(self.root), labels).items()
+        ]

@@ -1,0 +1,159 @@
+"""`fit`, `validate`, `test` and `predict`: stock LightningCLI, with a folder and a report for each run."""
+
+import json
+import logging
+import sys
+from collections.abc import Sequence
+from contextlib import redirect_stdout, suppress
+from pathlib import Path
+from typing import Any
+
+import torch
+from lightning import Trainer
+from lightning.pytorch.callbacks import EarlyStopping, ModelCheckpoint, ProgressBar, TQDMProgressBar
+from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
+from lightning.pytorch.loggers import CSVLogger
+from lightning.pytorch.utilities import rank_zero_only
+
+from data_modules.base import PhotoDataModule
+from lightning_app.arguments import parse_over_checkpoint
+from lightning_app.default_captioner import default_captioner
+from lightning_app.runs import RunSettings, SaveConfig, claim_folder, point_link
+from lightning_app.tables import score_table
+from lightning_app.task import TaskModule
+from lightning_app.vqa import VQAModule
+from vqa_enrich.checkpoint import Checkpoint
+from vqa_enrich.hardware import best_device, has_bfloat16
+
+log = logging.getLogger(__name__)
+
+
+class TrainingCLI(LightningCLI):
+    model: TaskModule[Any, Any]
+    datamodule: PhotoDataModule[Any]
+
+    def __init__(self, args: Sequence[str]) -> None:
+        self.folder: Path | None = None
+        self.scores: dict[str, dict[str, float]] = {}
+        quiet_errors = {"prog": "vqa-enrich", "exit_on_error": False}
+        try:
+            super().__init__(
+                TaskModule,
+                PhotoDataModule,
+                subclass_mode_model=True,
+                subclass_mode_data=True,
+                save_config_callback=SaveConfig,
+                save_config_kwargs={"save_to_log_dir": False},
+                trainer_defaults={
+                    "default_root_dir": "runs",
+                    "devices": 1,
+                    "num_sanity_val_steps": 0,
+                    "enable_model_summary": False,
+                    "log_every_n_steps": 10,
+                },
+                seed_everything_default=0,
+                parser_kwargs=quiet_errors | {name: dict(quiet_errors) for name in self.subcommands()},
+                auto_configure_optimizers=False,
+                load_from_checkpoint_support=False,  # a checkpoint's manifest has its settings
+                args=list(args),
+            )
+        finally:
+            if self.folder:
+                with suppress(OSError):  # only an empty folder goes: that of a run which never began
+                    self.folder.rmdir()
+
+    def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+        parser.add_argument("--run", type=RunSettings, default=RunSettings())
+        parser.add_lightning_class_args(ModelCheckpoint, "checkpoint")
+        parser.add_lightning_class_args(EarlyStopping, "early_stopping")
+        parser.set_defaults(
+            {
+                "checkpoint.mode": "max",
+                "checkpoint.filename": "best",
+                "early_stopping.mode": "max",
+                "early_stopping.patience": 5,
+            }
+        )
+
+    def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
+        self.config, self._checkpoint = parse_over_checkpoint(parser, args)
+
+    def instantiate_trainer(self, **options: Any) -> Trainer:
+        given = self.config_init[self.subcommand].trainer
+        self.run: RunSettings = self.config_init[self.subcommand].run
+        self.runs = Path(given.default_root_dir or "runs").expanduser()
+        self.model.require_suitable(self.datamodule)
+        if self._checkpoint:
+            self.model.restore(self._checkpoint)
+
+        label = "-".join([self.model.task, self.datamodule.dataset, str(self.subcommand)]).removesuffix("-fit")
+        if rank_zero_only.rank == 0:
+            self.folder = claim_folder(self.runs, self.run.name, label)
+        folder = options["default_root_dir"] = self.folder or self.runs  # other ranks write nothing
+        keeping: ModelCheckpoint = self.config_init[self.subcommand].checkpoint
+        keeping.dirpath = keeping.dirpath or str(folder.resolve() / "checkpoints")
+        if given.logger in (None, True):
+            options["logger"] = CSVLogger(folder, name="", version="")
+        callbacks = given.callbacks if isinstance(given.callbacks, list) else list(filter(None, [given.callbacks]))
+        if given.enable_progress_bar is not False and not any(isinstance(c, ProgressBar) for c in callbacks):
+            options["callbacks"] = [*callbacks, TQDMProgressBar()]
+        device = torch.device("cpu") if given.accelerator == "cpu" else best_device()
+        if given.precision is None and has_bfloat16(device):
+            options["precision"] = "bf16-mixed"
+        return super().instantiate_trainer(**options)
+
+    def before_fit(self) -> None:
+        if isinstance(self.model, VQAModule) and self.model.settings.use_caption and self.model.captioner is None:
+            path = default_captioner(self.runs, self.datamodule, self.run.captioner_recipe)
+            self.model.use_captioner(Checkpoint.read(path, "captioner"))
+            self.config.fit.model.init_args.captioner = str(path)
+
+    def fit(self, **arguments: Any) -> None:
+        with redirect_stdout(sys.stderr):  # Lightning draws its bars on standard output
+            self.trainer.fit(**arguments)
+        keeping = self.trainer.checkpoint_callback
+        assert isinstance(keeping, ModelCheckpoint)
+        if not (best := keeping.best_model_path):
+            log.info("No checkpoint was kept, so there is nothing to score")
+            return
+        self._score("val", model=self.model, datamodule=self.datamodule, ckpt_path=best)
+        if self.datamodule.has_test_labels:
+            self._score("test", model=self.model, datamodule=self.datamodule, ckpt_path=best)
+        if self.run.link and self.trainer.is_global_zero:
+            point_link(self.runs / self.run.link, Path(best))
+        self._report(f"Best checkpoint: {best}")
+
+    def validate(self, **arguments: Any) -> None:
+        self._score("val", **arguments)
+        self._report()
+
+    def test(self, **arguments: Any) -> None:
+        self._score("test", **arguments)
+        self._report()
+
+    def predict(self, **arguments: Any) -> None:
+        with redirect_stdout(sys.stderr):
+            batches: Any = self.trainer.predict(**arguments | {"return_predictions": True})
+        ranks = [batches] * self.trainer.world_size
+        if self.trainer.world_size > 1:
+            torch.distributed.all_gather_object(ranks, batches)
+        if self.folder:
+            rows = {next(iter(row.values())): row for batches in ranks for batch in batches for row in batch}
+            path = self.folder / "results.json"
+            path.write_text(json.dumps(list(rows.values())))
+            print(path)
+
+    def _score(self, split: str, **arguments: Any) -> None:
+        run = self.trainer.validate if split == "val" else self.trainer.test
+        with redirect_stdout(sys.stderr):
+            run(**arguments | {"verbose": False, "weights_only": True})
+        self.scores[split] = self.model.scores
+
+    def _report(self, *notes: str) -> None:
+        if self.folder:
+            (self.folder / "scores.json").write_text(json.dumps(self.scores, indent=2))
+            shown = {
+                split: {name: value for name, value in scores.items() if not name.startswith("question_type/")}
+                for split, scores in self.scores.items()
+            }
+            print(score_table(shown), *notes, sep="\n")

@@ -1,0 +1,88 @@
+"""The subcommands that work with models and data. Their docstrings are their help."""
+
+import json
+import logging
+import warnings
+from pathlib import Path
+from typing import Literal
+
+import vqa_enrich
+from data_modules.archives import Dataset, official_splits
+from vqa_enrich.errors import UserError, first_line
+from vqa_enrich.nmn.layouts import LayoutSettings, check_question, make_layout
+
+_IMAGE_SUFFIXES = {".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff"}
+
+# Lightning's advice on what we do on purpose.
+_EXPECTED_WARNINGS = (
+    ".*does not have many workers",
+    ".*is smaller than the logging interval",
+    "Experiment logs directory .* exists and is not empty",
+    ".*LeafSpec",
+)
+
+
+def train(args: list[str]) -> None:
+    from lightning.fabric.utilities.exceptions import MisconfigurationException
+
+    from lightning_app.cli import TrainingCLI
+
+    logging.getLogger("lightning.pytorch.utilities.rank_zero").setLevel(logging.WARNING)
+    with warnings.catch_warnings():
+        for message in _EXPECTED_WARNINGS:
+            warnings.filterwarnings("ignore", message)
+        try:
+            TrainingCLI(args)
+        except MisconfigurationException as error:
+            raise UserError(f"Check the trainer's settings: {first_line(error)}") from error
+
+
+def caption(model: Path, images: list[Path], as_json: bool) -> None:
+    """Caption images. Prints a line an image: its path, a tab and the caption."""
+    from tqdm import tqdm
+
+    paths = [path for given in images for path in (_images_in(given) if given.is_dir() else [given])]
+    captions = vqa_enrich.load(model).stream_captions(paths)
+    for path, text in zip(paths, tqdm(captions, "Captioning", len(paths), delay=3), strict=True):
+        tqdm.write(json.dumps({"image": str(path), "caption": text}) if as_json else f"{path}\t{text}")
+
+
+def ask(model: Path, image: Path, question: str, as_json: bool) -> None:
+    """Answer a question about an image. Prints the answer; --json adds its confidence, layout and caption."""
+    check_question(question)
+    answer = vqa_enrich.load(model).ask(image, question)
+    alternatives = [alternative._asdict() for alternative in answer.alternatives]
+    row = {"image": str(image), "question": question, **answer._asdict(), "alternatives": alternatives}
+    print(json.dumps(row) if as_json else answer.answer)
+
+
+def layout(question: str, parse: Literal["short", "longest"]) -> None:
+    """Show the modules that would answer a question."""
+    from vqa_enrich.nmn.parsing import parse_questions
+
+    check_question(question)
+    print(make_layout(parse_questions([question])[0], LayoutSettings(parse)))
+
+
+def download(dataset: Dataset, root: Path, test: bool, mirror: str | None) -> None:
+    """Fetch a data set's train and val splits now. Training does the same for what it misses."""
+    from data_modules.downloads import provide
+
+    splits = (sources for name, sources in official_splits(dataset).items() if test or name != "test")
+    provide(root, (file for sources in splits for file in sources.files()), mirror=mirror)
+    print(root / dataset)
+
+
+def demo(folder: Path, config: str | None) -> None:
+    """Train both models on generated scenes, and ask a question about a new one."""
+    from lightning_app.demo import run_demo
+
+    run_demo(folder, config)
+
+
+def _images_in(folder: Path) -> list[Path]:
+    visible = (path for path in folder.rglob("*") if not any(p.startswith(".") for p in path.relative_to(folder).parts))
+    found = sorted(path for path in visible if path.suffix.lower() in _IMAGE_SUFFIXES and path.is_file())
+    if not found:
+        raise UserError(f"{folder} has no images. Name a folder of JPEG or PNG files.")
+    return found

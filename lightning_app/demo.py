@@ -1,0 +1,37 @@
+"""The whole job on generated scenes: the default recipes, on a shorter schedule."""
+
+import random
+from pathlib import Path
+
+import vqa_enrich
+from data_modules import scenes
+from data_modules.scene_files import write_scenes
+from lightning_app.commands import train
+from lightning_app.recipes import data_config, default_recipe
+
+
+def run_demo(folder: Path, config: str | None) -> None:
+    write_scenes(folder / "data", ["coco", "vqa1"], {"train": 400, "val": 100})
+    options = [
+        f"--data.root={folder / 'data'}",
+        "--data.download=false",
+        "--data.batch_size=8",
+        f"--trainer.default_root_dir={folder}",
+        *(["--config", config] if config else []),
+    ]
+    print("The captioner, on 100 scenes that it was not trained on:", flush=True)
+    recipe = ["--config", default_recipe("captioner"), "--config", data_config("coco")]
+    train(["fit", *recipe, "--trainer.max_epochs=4", *options])
+    print("\nThe module network, on the same scenes:", flush=True)
+    train(["fit", "--config", default_recipe("vqa"), "--trainer.max_epochs=8", *options])
+
+    rng = random.Random("a scene that neither model has met")
+    while len(scene := scenes.random_scene(rng)) < len(scenes.SHAPES):
+        pass
+    image = folder / "scene.png"
+    scenes.draw(scene).save(image)
+    question = f"What color is the {scene[0].shape}?"
+    answer = vqa_enrich.load(folder / "vqa.ckpt").ask(image, question)
+    print(f"\nImage:    {image}, {scenes.captions(scene)[0].lower()}")
+    print(f"Question: {question}\nLayout:   {answer.layout}\nCaption:  {answer.caption}")
+    print(f"Answer:   {answer.answer} ({answer.confidence:.0%})")

@@ -1,0 +1,99 @@
+"""The `vqa-enrich` command. Each subcommand imports what it needs, so `--help` and `score` never load torch."""
+
+import argparse
+import inspect
+import logging
+import os
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, get_args
+
+from lightning_app import commands, scoring
+from vqa_enrich.errors import UserError
+
+_TRAINING = {
+    "fit": "Train a model from a recipe: --config conf/vqa/default.yaml. Any setting is an option.",
+    "validate": "Score a checkpoint on the validation split.",
+    "test": "Score a checkpoint on the test split.",
+    "predict": "Write a checkpoint's captions or answers for a split, in the official results format.",
+}
+
+
+def main(args: Sequence[str] | None = None) -> int:
+    """Run one command and give its exit status. Results go to standard output, and all else to standard error."""
+    args = list(sys.argv[1:] if args is None else args)
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    _show_logs()
+    try:
+        if args and args[0] in _TRAINING:
+            commands.train(args)
+        else:
+            options = vars(_parser().parse_args(args))
+            options.pop("command")(**options)
+    except UserError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    return 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    from data_modules.archives import Dataset
+
+    parser = argparse.ArgumentParser("vqa-enrich", description="Train and use an image captioner and a VQA model.")
+    subcommands = parser.add_subparsers(metavar="COMMAND", required=True)
+    for name, summary in _TRAINING.items():
+        subcommands.add_parser(name, help=summary)
+
+    caption = _add(subcommands, "caption", commands.caption, json=True)
+    caption.add_argument("model", metavar="MODEL", type=Path, help="a captioner's or a VQA model's checkpoint")
+    caption.add_argument("images", metavar="IMAGE_OR_FOLDER", type=Path, nargs="+")
+
+    ask = _add(subcommands, "ask", commands.ask, json=True)
+    ask.add_argument("model", metavar="MODEL", type=Path, help="a VQA model's checkpoint")
+    ask.add_argument("image", metavar="IMAGE", type=Path)
+    ask.add_argument("question", metavar="QUESTION")
+
+    layout = _add(subcommands, "layout", commands.layout)
+    layout.add_argument("question", metavar="QUESTION")
+    layout.add_argument("--parse", choices=["short", "longest"], default="longest", help="default: longest")
+
+    score = subcommands.add_parser("score", help="Score a file of captions or answers.")
+    kinds = score.add_subparsers(metavar="KIND", required=True)
+    captions = _add(kinds, "captions", scoring.score_captions, json=True)
+    captions.add_argument("results", metavar="RESULTS", type=Path)
+    captions.add_argument("references", metavar="REFERENCES", type=Path)
+    vqa = _add(kinds, "vqa", scoring.score_vqa, json=True)
+    vqa.add_argument("results", metavar="RESULTS", type=Path)
+    vqa.add_argument("annotations", metavar="ANNOTATIONS", type=Path)
+    vqa.add_argument("--subset", action="store_true", help="score the answered questions alone")
+    vqa.add_argument("--question-types", action="store_true", help="add the score of each question type")
+
+    download = _add(subcommands, "download", commands.download)
+    download.add_argument("dataset", choices=get_args(Dataset))
+    download.add_argument("--root", type=Path, default=Path("data"), help="default: data")
+    download.add_argument("--test", action="store_true", help="fetch the test split too")
+    download.add_argument("--mirror", metavar="URL", help="a folder that has the official zip files")
+
+    demo = _add(subcommands, "demo", commands.demo)
+    demo.add_argument("--folder", type=Path, default=Path("runs/demo"), help="default: runs/demo")
+    demo.add_argument("--config", metavar="FILE", help="settings to lay over both recipes")
+    return parser
+
+
+def _add(subcommands: Any, name: str, command: Callable[..., None], json: bool = False) -> argparse.ArgumentParser:
+    text = inspect.getdoc(command) or ""
+    parser = subcommands.add_parser(name, help=text.partition("\n")[0], description=text)
+    parser.set_defaults(command=command)
+    if json:
+        parser.add_argument("--json", dest="as_json", action="store_true", help="print JSON")
+    return parser
+
+
+def _show_logs() -> None:
+    for package in ("vqa_enrich", "data_modules", "lightning_app"):
+        logger = logging.getLogger(package)
+        logger.setLevel(logging.INFO)
+        logger.handlers = [logging.StreamHandler()]

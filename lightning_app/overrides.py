@@ -1,0 +1,44 @@
+"""Which network settings may differ from those that a checkpoint was trained with."""
+
+import logging
+from collections.abc import Iterator
+from dataclasses import asdict, replace
+from typing import Any, TypeVar
+
+from vqa_enrich.captioning.captioner import CaptionerSettings
+from vqa_enrich.checkpoint import Checkpoint
+from vqa_enrich.errors import UserError
+from vqa_enrich.nmn.network import NMNSettings
+
+log = logging.getLogger(__name__)
+
+Settings = TypeVar("Settings", CaptionerSettings, NMNSettings)
+
+# An encoder is known by its revision, so its folder may move.
+_FREE = ("search.", "dropout", "decoder.dropout", "encoder.precision", "encoder.name")
+
+
+def settings_for_checkpoint(given: Settings, checkpoint: Checkpoint) -> Settings:
+    """`given`, if the checkpoint's weights mean the same under them."""
+    stored = checkpoint.settings()
+    if given.encoder.revision is None and given.encoder.name == stored.encoder.name:
+        given = replace(given, encoder=replace(given.encoder, revision=stored.encoder.revision))
+    given = replace(given, encoder=given.encoder.pinned())
+    for (name, value), (_, trained) in zip(_flat(asdict(given)), _flat(asdict(stored)), strict=True):
+        if value == trained:
+            continue
+        if not name.startswith(_FREE):
+            raise UserError(
+                f"{checkpoint.source} was trained with network.{name}={trained}, and can't run with {value}. "
+                "Leave that setting out, and the checkpoint's own is used."
+            )
+        log.info("Using network.%s=%s instead of the checkpoint's %s", name, value, trained)
+    return given
+
+
+def _flat(tree: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in tree.items():
+        if isinstance(value, dict):
+            yield from _flat(value, f"{prefix}{name}.")
+        else:
+            yield prefix + name, value

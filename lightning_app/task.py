@@ -1,0 +1,156 @@
+"""What the two LightningModules share: their life cycle, checkpoints, and the check for leaks.
+
+A network's shape depends on the data (vocabularies, feature channels), so it is built in `setup`, unless
+`restore` has taken it from a checkpoint before.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import replace
+from typing import Any, ClassVar, Generic
+
+import torch
+from lightning import LightningModule
+from lightning.pytorch.utilities.types import OptimizerLRSchedulerConfig
+from torch import Tensor
+from torch.utils.data import Dataset
+
+from data_modules.base import PhotoDataModule
+from data_modules.features import Features, cached_features
+from data_modules.records import Item, Split
+from lightning_app.optimization import Optimization
+from lightning_app.overrides import Settings, settings_for_checkpoint
+from vqa_enrich.checkpoint import MANIFEST_KEY, Checkpoint, Task, manifest_entry
+from vqa_enrich.errors import UserError
+from vqa_enrich.provenance import TrainingImages
+from vqa_enrich.vision.encoder import FrozenEncoder
+
+
+class TaskModule(LightningModule, ABC, Generic[Settings, Item]):
+    task: ClassVar[Task]
+    network: Any
+
+    def __init__(self, network: Settings, optimization: Optimization) -> None:
+        super().__init__()
+        self.settings: Settings = network
+        self.optimization = optimization
+        self.trained_on: TrainingImages | None = None  # set together with `network`
+        self.scores: dict[str, float] = {}  # of the latest validation or test, in full
+
+    @abstractmethod
+    def build_network(self, train: Split[Item], channels: int) -> Any: ...
+
+    @abstractmethod
+    def to_dataset(self, split: Split[Item]) -> Dataset[Any]: ...
+
+    @abstractmethod
+    def update_scores(self, batch: Any, split: Split[Item]) -> None: ...
+
+    @abstractmethod
+    def collect_scores(self) -> dict[str, Tensor]:
+        """The scores of all batches since the last call."""
+
+    @abstractmethod
+    def results(self, batch: Any, split: Split[Item]) -> list[dict[str, Any]]:
+        """Rows in the data set's official results format, each with its id first."""
+
+    @property
+    def data(self) -> PhotoDataModule[Item]:
+        return self.trainer.datamodule  # type: ignore[attr-defined]
+
+    def require_suitable(self, data: PhotoDataModule[Any]) -> None:
+        if data.task != self.task:
+            choices = "flickr8k or coco" if self.task == "captioner" else "vqa1, vqa2 or okvqa"
+            raise UserError(f"{data.dataset} is not data for the {self.task} task. Set DATASET to {choices}.")
+
+    def restore(self, checkpoint: Checkpoint) -> None:
+        self.settings = settings_for_checkpoint(self.settings, checkpoint)
+        self.network = checkpoint.network(self.settings)
+        self.trained_on = checkpoint.manifest.trained_on
+
+    def prepare_data(self) -> None:
+        """Every check comes before the long work of filling the cache."""
+        stage = self.trainer.state.fn.value if self.trainer.state.fn else "fit"
+        if stage != "fit" and self.trained_on is None:
+            raise UserError(f"`{stage}` needs a trained model. Pass --ckpt_path, or use `load_from_checkpoint`.")
+        splits = [self.data.split(name) for name in self.data.splits_for(stage)]
+        for split in splits:
+            if split.name != "train" and stage != "predict":
+                self.refuse_leaks(split)
+        for split in splits:
+            self.fill_cache(split)
+
+    def refuse_leaks(self, split: Split[Item]) -> None:
+        if self.trained_on and (seen := self.trained_on.count_among(split.image_names())):
+            raise UserError(
+                f"The model was trained on {seen:,} of the {len(split.examples):,} {split.name} images, so a score "
+                f"on them would mislead. Its data was {self.trained_on.description}. "
+                "Give the HOLDOUT (--data.holdout) of its training, or other images."
+            )
+
+    def fill_cache(self, split: Split[Item]) -> None:
+        self.features(split)
+
+    def features(self, split: Split[Item]) -> Features:
+        encoder = FrozenEncoder(self.settings.encoder, self.trainer.strategy.root_device)
+        return cached_features(encoder, split.paths, split.digests)
+
+    def setup(self, stage: str) -> None:
+        self.data.to_dataset = self.to_dataset
+        if stage != "fit":
+            return
+        train = self.data.split("train")
+        images = TrainingImages.of(self.data.describe_training(), (n for names in train.image_names() for n in names))
+        if self.trained_on is None:
+            self.settings = replace(self.settings, encoder=self.settings.encoder.pinned())
+            features = self.features(train)
+            self.network = self.build_network(train, features.channels)
+            self.network.standardize.fit(features.sample())
+        self.trained_on = self.trained_on.merged_with(images) if self.trained_on else images
+
+    def configure_optimizers(self) -> OptimizerLRSchedulerConfig:
+        return self.optimization.configure(self)
+
+    def validation_step(self, batch: Any) -> None:
+        with self._full_precision():
+            self.update_scores(batch, self.data.split("val"))
+
+    def test_step(self, batch: Any) -> None:
+        with self._full_precision():
+            self.update_scores(batch, self.data.split("test"))
+
+    def predict_step(self, batch: Any) -> list[dict[str, Any]]:
+        with self._full_precision():
+            return self.results(batch, self.data.split(self.data.predict_split))
+
+    def on_validation_epoch_end(self) -> None:
+        self._log_scores("val")
+
+    def on_test_epoch_end(self) -> None:
+        self._log_scores("test")
+
+    def held_captioner(self) -> Checkpoint | None:
+        return None
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        assert self.trained_on
+        checkpoint[MANIFEST_KEY] = manifest_entry(self.network, self.trained_on, self.held_captioner())
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        stored = Checkpoint.from_entries(checkpoint, "The checkpoint", self.task)
+        if self.trained_on is None:  # `load_from_checkpoint`
+            self.settings = stored.settings()
+            self.restore(stored)
+        elif stored.manifest.vocabularies != self.network.vocabularies:
+            raise UserError("The checkpoint was trained on other words. Open it with `load_from_checkpoint` first.")
+        else:
+            self.trained_on = stored.manifest.trained_on.merged_with(self.trained_on)
+
+    def _full_precision(self) -> torch.autocast:
+        """As in `caption` and `ask`, so that a score describes what users get."""
+        return torch.autocast(self.device.type, enabled=False)
+
+    def _log_scores(self, split: str) -> None:
+        self.scores = {name: float(value) for name, value in self.collect_scores().items()}
+        for name, value in self.scores.items():
+            if not name.startswith("question_type/"):  # 65 curves would bury the others
+                self.log(f"{split}/{name}", value, prog_bar=name in ("cider", "accuracy"), sync_dist=True)
