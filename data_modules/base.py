@@ -164,8 +164,8 @@ class PhotoDataModule(LightningDataModule, ABC, Generic[Item]):
             workers = min(4, os.cpu_count() or 1) if device == "cuda" else 0
         return DataLoader(
             self.to_dataset(self.split(name)),
-            self.batch_size,
-            shuffle,
+            batch_size=self.batch_size,
+            shuffle=shuffle,
             num_workers=workers,
             collate_fn=_already_batched,
             pin_memory=device == "cuda",

@@ -1,7 +1,9 @@
 """Parsing a training command: a checkpoint's settings are defaults, and the command line overrides them."""
 
 import argparse
+import difflib
 import json
+import re
 from pathlib import Path
 
 from jsonargparse import ArgumentParser, Namespace
@@ -18,10 +20,7 @@ _MODULES: dict[Task, str] = {
 
 def parse_over_checkpoint(parser: ArgumentParser, args: list[str]) -> tuple[Namespace, Checkpoint | None]:
     command, *options = args
-    peek = argparse.ArgumentParser(f"vqa-enrich {command}", add_help=False, allow_abbrev=False)
-    peek.add_argument("--ckpt_path")
-    peek.add_argument("--config", "-c", action="append", default=[])
-    given, _ = peek.parse_known_args(options)
+    given = _peek(args)
     if absent := [name for name in given.config if name.endswith((".yaml", ".yml")) and not Path(name).exists()]:
         others = ", ".join(sorted(path.stem for path in Path(absent[0]).parent.glob("*.yaml")))
         raise UserError(
@@ -29,8 +28,10 @@ def parse_over_checkpoint(parser: ArgumentParser, args: list[str]) -> tuple[Name
         )
 
     checkpoint = Checkpoint.read(given.ckpt_path) if given.ckpt_path not in (None, "null") else None
-    if checkpoint and not any(_is_recipe(name) for name in given.config):
+    if checkpoint:  # so that the checkpoint alone is a whole command
         options = ["--config", default_recipe(checkpoint.manifest.task), "--run.link=null", *options]
+    elif not options:
+        raise UserError(f"`{command}` needs a recipe or a checkpoint, such as --config conf/vqa/default.yaml.")
     config = _parse(parser, [command, *options])
 
     if path := config[command].ckpt_path:
@@ -49,12 +50,38 @@ def parse_over_checkpoint(parser: ArgumentParser, args: list[str]) -> tuple[Name
     return config, checkpoint
 
 
-def _is_recipe(config: str) -> bool:
-    return Path(config).parent.name != "data"
+def _peek(args: list[str]) -> argparse.Namespace:
+    peek = argparse.ArgumentParser(f"vqa-enrich {args[0]}", add_help=False, allow_abbrev=False)
+    peek.add_argument("--ckpt_path")
+    peek.add_argument("--config", "-c", action="append", default=[])
+    return peek.parse_known_args(args[1:])[0]
 
 
 def _parse(parser: ArgumentParser, args: list[str]) -> Namespace:
     try:
         return parser.parse_args(args)
     except argparse.ArgumentError as error:
-        raise UserError(str(error)) from error
+        raise UserError(_unknown_option(parser, args, str(error)) or _in_short(str(error))) from error
+
+
+def _unknown_option(parser: ArgumentParser, args: list[str], message: str) -> str | None:
+    """Names the option as it was typed, and the nearest one that the recipe has."""
+    found = re.search(r"unrecognized arguments: --([\w.-]+)|Option '([\w.-]+)' is not accepted", message)
+    names = (arg.partition("=")[0] for arg in args if arg.startswith("--"))
+    typed = found and next((name for name in names if name.endswith(found[1] or found[2])), None)
+    if not typed:
+        return None
+    try:
+        config = parser.parse_args([args[0], *(f"--config={name}" for name in _peek(args).config)])[args[0]]
+    except argparse.ArgumentError:
+        config = Namespace()
+    known = [f"--{key}".replace(".init_args", "") for key, _ in config.items()]
+    nearest = difflib.get_close_matches(typed.replace(".init_args", ""), known, n=1)
+    remedy = f"Did you mean {nearest[0]}?" if nearest else "--print_config lists them all."
+    return f"There is no option {typed}. {remedy}"
+
+
+def _in_short(message: str) -> str:
+    """jsonargparse lists every type that it tried."""
+    noise = re.compile("Does not validate|Subtypes:|Errors:|NoneType|Given value type|NestedArg|given class_path.*:$")
+    return " ".join(line.strip(" -") for line in message.splitlines() if not noise.search(line))

@@ -24,6 +24,7 @@ class CaptionerModule(TaskModule[CaptionerSettings, str]):
     """
 
     task = "captioner"
+    score_names = ("cider", "bleu1", "bleu2", "bleu3", "bleu4", "rouge_l", "token_accuracy")
     network: Captioner
 
     def __init__(

@@ -1,7 +1,6 @@
 """`fit`, `validate`, `test` and `predict`: stock LightningCLI, with a folder and a report for each run."""
 
 import json
-import logging
 import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout, suppress
@@ -10,7 +9,7 @@ from typing import Any
 
 import torch
 from lightning import Trainer
-from lightning.pytorch.callbacks import EarlyStopping, ModelCheckpoint, ProgressBar, TQDMProgressBar
+from lightning.pytorch.callbacks import Callback, EarlyStopping, ModelCheckpoint, ProgressBar, TQDMProgressBar
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 from lightning.pytorch.loggers import CSVLogger
 from lightning.pytorch.utilities import rank_zero_only
@@ -23,9 +22,8 @@ from lightning_app.tables import score_table
 from lightning_app.task import TaskModule
 from lightning_app.vqa import VQAModule
 from vqa_enrich.checkpoint import Checkpoint
+from vqa_enrich.errors import UserError
 from vqa_enrich.hardware import best_device, has_bfloat16
-
-log = logging.getLogger(__name__)
 
 
 class TrainingCLI(LightningCLI):
@@ -35,7 +33,7 @@ class TrainingCLI(LightningCLI):
     def __init__(self, args: Sequence[str]) -> None:
         self.folder: Path | None = None
         self.scores: dict[str, dict[str, float]] = {}
-        quiet_errors = {"prog": "vqa-enrich", "exit_on_error": False}
+        parsing = {"exit_on_error": False, "allow_abbrev": False}
         try:
             super().__init__(
                 TaskModule,
@@ -52,7 +50,7 @@ class TrainingCLI(LightningCLI):
                     "log_every_n_steps": 10,
                 },
                 seed_everything_default=0,
-                parser_kwargs=quiet_errors | {name: dict(quiet_errors) for name in self.subcommands()},
+                parser_kwargs={"prog": "vqa-enrich", **parsing, **{name: dict(parsing) for name in self.subcommands()}},
                 auto_configure_optimizers=False,
                 load_from_checkpoint_support=False,  # a checkpoint's manifest has its settings
                 args=list(args),
@@ -72,35 +70,40 @@ class TrainingCLI(LightningCLI):
                 "checkpoint.filename": "best",
                 "early_stopping.mode": "max",
                 "early_stopping.patience": 5,
+                "early_stopping.strict": False,  # max_steps can end a run before any validation
             }
         )
 
     def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
         self.config, self._checkpoint = parse_over_checkpoint(parser, args)
 
+    def instantiate_classes(self) -> None:
+        try:
+            super().instantiate_classes()
+        except ValueError as error:
+            cause: BaseException = error
+            while cause.__cause__ and not isinstance(cause, UserError):  # jsonargparse wraps what __init__ raises
+                cause = cause.__cause__
+            raise UserError(str(cause)) from error
+
     def instantiate_trainer(self, **options: Any) -> Trainer:
-        given = self.config_init[self.subcommand].trainer
-        self.run: RunSettings = self.config_init[self.subcommand].run
-        self.runs = Path(given.default_root_dir or "runs").expanduser()
-        self.model.require_suitable(self.datamodule)
+        config = self.config_init[self.subcommand]
+        self.run: RunSettings = config.run
+        self.runs = Path(config.trainer.default_root_dir or "runs").expanduser()
+        self.model.require_suitable(self.datamodule, [config.checkpoint.monitor, config.early_stopping.monitor])
         if self._checkpoint:
             self.model.restore(self._checkpoint)
 
         label = "-".join([self.model.task, self.datamodule.dataset, str(self.subcommand)]).removesuffix("-fit")
         if rank_zero_only.rank == 0:
             self.folder = claim_folder(self.runs, self.run.name, label)
-        folder = options["default_root_dir"] = self.folder or self.runs  # other ranks write nothing
-        keeping: ModelCheckpoint = self.config_init[self.subcommand].checkpoint
-        keeping.dirpath = keeping.dirpath or str(folder.resolve() / "checkpoints")
-        if given.logger in (None, True):
-            options["logger"] = CSVLogger(folder, name="", version="")
-        callbacks = given.callbacks if isinstance(given.callbacks, list) else list(filter(None, [given.callbacks]))
-        if given.enable_progress_bar is not False and not any(isinstance(c, ProgressBar) for c in callbacks):
-            options["callbacks"] = [*callbacks, TQDMProgressBar()]
-        device = torch.device("cpu") if given.accelerator == "cpu" else best_device()
-        if given.precision is None and has_bfloat16(device):
-            options["precision"] = "bf16-mixed"
-        return super().instantiate_trainer(**options)
+        folder = self.folder or self.runs  # other ranks write nothing
+
+        self._keeper: ModelCheckpoint = config.checkpoint
+        self._keeper.dirpath = self._keeper.dirpath or str(folder.resolve() / "checkpoints")
+        if self.subcommand != "fit" or config.trainer.enable_checkpointing is False:
+            config.checkpoint, options["enable_checkpointing"] = Callback(), False
+        return super().instantiate_trainer(**options, **_automatic_options(config.trainer, folder))
 
     def before_fit(self) -> None:
         if isinstance(self.model, VQAModule) and self.model.settings.use_caption and self.model.captioner is None:
@@ -111,14 +114,14 @@ class TrainingCLI(LightningCLI):
     def fit(self, **arguments: Any) -> None:
         with redirect_stdout(sys.stderr):  # Lightning draws its bars on standard output
             self.trainer.fit(**arguments)
-        keeping = self.trainer.checkpoint_callback
-        assert isinstance(keeping, ModelCheckpoint)
-        if not (best := keeping.best_model_path):
-            log.info("No checkpoint was kept, so there is nothing to score")
+        if self.trainer.fast_dev_run or not self.trainer.checkpoint_callback:
             return
-        self._score("val", model=self.model, datamodule=self.datamodule, ckpt_path=best)
-        if self.datamodule.has_test_labels:
-            self._score("test", model=self.model, datamodule=self.datamodule, ckpt_path=best)
+        best = self._keeper.best_model_path
+        if self._keeper.best_model_score is None:  # nothing was validated, and the work must not be lost
+            best = self.trainer.strategy.broadcast(f"{self._keeper.dirpath}/final.ckpt")
+            self.trainer.save_checkpoint(best, weights_only=False)
+        for split in self.datamodule.splits_for("fit")[1:]:
+            self._score(split, model=self.model, datamodule=self.datamodule, ckpt_path=best)
         if self.run.link and self.trainer.is_global_zero:
             point_link(self.runs / self.run.link, Path(best))
         self._report(f"Best checkpoint: {best}")
@@ -145,6 +148,7 @@ class TrainingCLI(LightningCLI):
 
     def _score(self, split: str, **arguments: Any) -> None:
         run = self.trainer.validate if split == "val" else self.trainer.test
+        self.model.scores = {}
         with redirect_stdout(sys.stderr):
             run(**arguments | {"verbose": False, "weights_only": True})
         self.scores[split] = self.model.scores
@@ -157,3 +161,16 @@ class TrainingCLI(LightningCLI):
                 for split, scores in self.scores.items()
             }
             print(score_table(shown), *notes, sep="\n")
+
+
+def _automatic_options(given: Any, folder: Path) -> dict[str, Any]:
+    """The trainer's options that depend on the run's folder or the machine, where the user left them open."""
+    options: dict[str, Any] = {"default_root_dir": folder}
+    if given.logger in (None, True):
+        options["logger"] = CSVLogger(folder, name="", version="")
+    callbacks = given.callbacks if isinstance(given.callbacks, list) else list(filter(None, [given.callbacks]))
+    if given.enable_progress_bar is not False and not any(isinstance(c, ProgressBar) for c in callbacks):
+        options["callbacks"] = [*callbacks, TQDMProgressBar()]
+    if given.precision is None and has_bfloat16(torch.device("cpu") if given.accelerator == "cpu" else best_device()):
+        options["precision"] = "bf16-mixed"
+    return options

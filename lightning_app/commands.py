@@ -18,6 +18,8 @@ _EXPECTED_WARNINGS = (
     ".*does not have many workers",
     ".*is smaller than the logging interval",
     "Experiment logs directory .* exists and is not empty",
+    "The dirpath has changed",
+    "Be aware that when using `ckpt_path`",
     ".*LeafSpec",
 )
 

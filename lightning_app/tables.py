@@ -6,7 +6,7 @@ from collections.abc import Mapping
 def score_table(columns: Mapping[str, Mapping[str, float]]) -> str:
     """A row for each score, and a column for each set of scores."""
     names = dict.fromkeys(name for scores in columns.values() for name in scores)
-    left = max(map(len, names))
+    left = max(map(len, names), default=0)
     widths = {title: max(len(title), 6) + 2 for title in columns}
     lines = [" " * left + "".join(title.rjust(width) for title, width in widths.items())]
     for name in names:

@@ -5,6 +5,7 @@ A network's shape depends on the data (vocabularies, feature channels), so it is
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, ClassVar, Generic
 
@@ -27,6 +28,7 @@ from vqa_enrich.vision.encoder import FrozenEncoder
 
 class TaskModule(LightningModule, ABC, Generic[Settings, Item]):
     task: ClassVar[Task]
+    score_names: ClassVar[tuple[str, ...]]
     network: Any
 
     def __init__(self, network: Settings, optimization: Optimization) -> None:
@@ -57,10 +59,13 @@ class TaskModule(LightningModule, ABC, Generic[Settings, Item]):
     def data(self) -> PhotoDataModule[Item]:
         return self.trainer.datamodule  # type: ignore[attr-defined]
 
-    def require_suitable(self, data: PhotoDataModule[Any]) -> None:
+    def require_suitable(self, data: PhotoDataModule[Any], monitors: Iterable[str | None]) -> None:
         if data.task != self.task:
             choices = "flickr8k or coco" if self.task == "captioner" else "vqa1, vqa2 or okvqa"
             raise UserError(f"{data.dataset} is not data for the {self.task} task. Set DATASET to {choices}.")
+        logged = [f"val/{name}" for name in self.score_names] + ["train/loss"]
+        if unknown := set(monitors) - {*logged, None}:
+            raise UserError(f"There is no score {unknown.pop()} to monitor. Choose from: {', '.join(logged)}.")
 
     def restore(self, checkpoint: Checkpoint) -> None:
         self.settings = settings_for_checkpoint(self.settings, checkpoint)

@@ -30,6 +30,7 @@ class VQAModule(TaskModule[NMNSettings, Question]):
     """
 
     task = "vqa"
+    score_names = ("accuracy", "accuracy/yes/no", "accuracy/number", "accuracy/other")
     network: NMN
 
     def __init__(
