@@ -35,7 +35,8 @@ class Split(Generic[Item]):
     """Examples, with the digest of each one's image file."""
 
     def __init__(self, name: SplitName, examples: Sequence[Example[Item]], digests: Sequence[str]) -> None:
-        self.name, self.examples, self.digests = name, examples, digests
+        self.name, self.digests = name, digests
+        self.examples: Sequence[Example[Item]] = examples
         self.items: list[Item] = [item for example in examples for item in example.items]
         self.paths = [example.photo.path for example in examples]
         self.counts = np.array([len(example.items) for example in examples])

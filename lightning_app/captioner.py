@@ -45,7 +45,8 @@ class CaptionerModule(TaskModule[CaptionerSettings, str]):
         return CaptionDataset(self.features(split), split.counts, list(map(self.network.encode_caption, split.items)))
 
     def training_step(self, batch: CaptionBatch) -> Tensor:
-        loss = cross_entropy(*self.network(batch.features, batch.captions), label_smoothing=self.label_smoothing)
+        logits, targets = self.network(batch.features, batch.captions)
+        loss = cross_entropy(logits, targets, label_smoothing=self.label_smoothing)
         self.log("train/loss", loss, prog_bar=True)
         return loss
 

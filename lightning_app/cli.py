@@ -17,6 +17,7 @@ from lightning.pytorch.utilities import rank_zero_only
 from data_modules.base import PhotoDataModule
 from lightning_app.arguments import parse_over_checkpoint
 from lightning_app.default_captioner import default_captioner
+from lightning_app.optimization import require_last_step
 from lightning_app.runs import RunSettings, SaveConfig, claim_folder, point_link
 from lightning_app.tables import score_table
 from lightning_app.task import TaskModule
@@ -90,13 +91,12 @@ class TrainingCLI(LightningCLI):
         config = self.config_init[self.subcommand]
         self.run: RunSettings = config.run
         self.runs = Path(config.trainer.default_root_dir or "runs").expanduser()
-        self.model.require_suitable(self.datamodule, [config.checkpoint.monitor, config.early_stopping.monitor])
         if self._checkpoint:
             self.model.restore(self._checkpoint)
+        self.model.require_suitable(self.datamodule, [config.checkpoint.monitor, config.early_stopping.monitor])
 
         label = "-".join([self.model.task, self.datamodule.dataset, str(self.subcommand)]).removesuffix("-fit")
-        if rank_zero_only.rank == 0:
-            self.folder = claim_folder(self.runs, self.run.name, label)
+        self.folder = rank_zero_only(claim_folder)(self.runs, self.run.name, label)
         folder = self.folder or self.runs  # other ranks write nothing
 
         self._keeper: ModelCheckpoint = config.checkpoint
@@ -106,6 +106,7 @@ class TrainingCLI(LightningCLI):
         return super().instantiate_trainer(**options, **_automatic_options(config.trainer, folder))
 
     def before_fit(self) -> None:
+        require_last_step(self.trainer)
         if isinstance(self.model, VQAModule) and self.model.settings.use_caption and self.model.captioner is None:
             path = default_captioner(self.runs, self.datamodule, self.run.captioner_recipe)
             self.model.use_captioner(Checkpoint.read(path, "captioner"))
@@ -114,7 +115,7 @@ class TrainingCLI(LightningCLI):
     def fit(self, **arguments: Any) -> None:
         with redirect_stdout(sys.stderr):  # Lightning draws its bars on standard output
             self.trainer.fit(**arguments)
-        if self.trainer.fast_dev_run or not self.trainer.checkpoint_callback:
+        if self.config.fit.trainer.fast_dev_run or not self.trainer.checkpoint_callback:
             return
         best = self._keeper.best_model_path
         if self._keeper.best_model_score is None:  # nothing was validated, and the work must not be lost
@@ -135,8 +136,9 @@ class TrainingCLI(LightningCLI):
         self._report()
 
     def predict(self, **arguments: Any) -> None:
+        arguments["return_predictions"] = True
         with redirect_stdout(sys.stderr):
-            batches: Any = self.trainer.predict(**arguments | {"return_predictions": True})
+            batches: Any = self.trainer.predict(**arguments)
         ranks = [batches] * self.trainer.world_size
         if self.trainer.world_size > 1:
             torch.distributed.all_gather_object(ranks, batches)
@@ -148,9 +150,10 @@ class TrainingCLI(LightningCLI):
 
     def _score(self, split: str, **arguments: Any) -> None:
         run = self.trainer.validate if split == "val" else self.trainer.test
+        arguments.update(verbose=False, weights_only=True)
         self.model.scores = {}
         with redirect_stdout(sys.stderr):
-            run(**arguments | {"verbose": False, "weights_only": True})
+            run(**arguments)
         self.scores[split] = self.model.scores
 
     def _report(self, *notes: str) -> None:

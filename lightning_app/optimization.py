@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from lightning import LightningModule
+from lightning import LightningModule, Trainer
 from lightning.pytorch.utilities.types import OptimizerLRSchedulerConfig
 from torch.optim import AdamW
 from torch.optim.lr_scheduler import LambdaLR
@@ -32,9 +32,8 @@ class Optimization:
             raise UserError(f"optimization.weight_decay must be at least 0, but is {self.weight_decay}.")
 
     def configure(self, module: LightningModule) -> OptimizerLRSchedulerConfig:
+        require_last_step(module.trainer)
         steps = module.trainer.estimated_stepping_batches
-        if not math.isfinite(steps) or steps < 0:
-            raise UserError("The learning rate's schedule needs an end. Set trainer.max_epochs or trainer.max_steps.")
         groups = [
             {"params": [p for p in module.parameters() if p.ndim > 1], "weight_decay": self.weight_decay},
             {"params": [p for p in module.parameters() if p.ndim <= 1], "weight_decay": 0.0},
@@ -47,3 +46,8 @@ class Optimization:
             return rising * (1 + math.cos(math.pi * step / max(1, steps))) / 2
 
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": LambdaLR(optimizer, factor), "interval": "step"}}
+
+
+def require_last_step(trainer: Trainer) -> None:
+    if trainer.max_epochs == -1 and trainer.max_steps == -1:
+        raise UserError("The learning rate's schedule needs an end. Set trainer.max_epochs or trainer.max_steps.")

@@ -63,7 +63,8 @@ class TaskModule(LightningModule, ABC, Generic[Settings, Item]):
         if data.task != self.task:
             choices = "flickr8k or coco" if self.task == "captioner" else "vqa1, vqa2 or okvqa"
             raise UserError(f"{data.dataset} is not data for the {self.task} task. Set DATASET to {choices}.")
-        logged = [f"val/{name}" for name in self.score_names] + ["train/loss"]
+        self.settings.encoder.pinned()  # refuses an unknown name
+        logged: list[str] = [f"val/{name}" for name in self.score_names] + ["train/loss"]
         if unknown := set(monitors) - {*logged, None}:
             raise UserError(f"There is no score {unknown.pop()} to monitor. Choose from: {', '.join(logged)}.")
 

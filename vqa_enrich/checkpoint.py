@@ -48,7 +48,7 @@ def manifest_entry(
     task: Task = "captioner" if isinstance(network, Captioner) else "vqa"
     settings = msgspec.to_builtins(network.settings)
     vocabularies = {name: list(words) for name, words in network.vocabularies.items()}
-    entries = captioner and captioner.entries()
+    entries = captioner.entries() if captioner else None
     return _plain(Manifest(FORMAT_VERSION, task, settings, vocabularies, network.channels, trained_on, entries))
 
 

@@ -14,7 +14,7 @@ from vqa_enrich.errors import UserError
 from vqa_enrich.hardware import best_device
 from vqa_enrich.nmn.inputs import EncodedQuestions
 from vqa_enrich.nmn.layouts import check_question, make_layout
-from vqa_enrich.nmn.network import NMN
+from vqa_enrich.nmn.network import NMN, NMNInput
 from vqa_enrich.nmn.parsing import parse_questions
 from vqa_enrich.vision.encoder import FrozenEncoder
 from vqa_enrich.vision.images import ImageSource
@@ -49,7 +49,7 @@ class TrainedModel:
                 self._encoder = self._captioner.encoder
 
     @overload
-    def caption(self, images: ImageSource) -> str: ...
+    def caption(self, images: ImageSource) -> str: ...  # type: ignore[overload-overlap]  # a str is iterable
 
     @overload
     def caption(self, images: Iterable[ImageSource]) -> list[str]: ...
@@ -87,7 +87,7 @@ class TrainedModel:
         first = np.zeros(1, np.int64)
         encoded = EncodedQuestions(self._nmn, [question], [layout], [caption or ""])
         batch = encoded.batch(features, images=first, questions=first, image=first)
-        probabilities = self._nmn(batch._make(tensor.to(self._device) for tensor in batch))[0].softmax(0)
+        probabilities = self._nmn(NMNInput(*(tensor.to(self._device) for tensor in batch)))[0].softmax(0)
         confidences, places = probabilities.sort(descending=True, stable=True)
         best, *others = (
             Alternative(self._nmn.answers[place], confidence)

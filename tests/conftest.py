@@ -1,0 +1,184 @@
+"""Generated scenes, a tiny encoder built like SigLIP, and the default recipes trained once on them."""
+
+import contextlib
+import io
+import json
+import os
+import shutil
+from pathlib import Path
+from typing import NamedTuple
+
+os.environ["HF_HUB_OFFLINE"] = "1"  # read when the hub's library is imported
+
+import pytest
+import torch
+from hypothesis import settings
+
+from data_modules.scene_files import write_scenes
+from lightning_app.main import main
+from lightning_app.recipes import data_config, default_recipe
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=150, database=None)
+settings.load_profile("seeded")
+
+
+class Outcome(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    def ok(self):
+        assert self.status == 0, self.err
+        return self
+
+    def json(self):
+        return json.loads(self.ok().out)
+
+    def error(self):
+        """The message of a command that was refused, and printed no result."""
+        assert (self.status, self.out) == (2, ""), self.err
+        assert "Traceback" not in self.err
+        return self.err[self.err.index("error: ") :]
+
+    def run_folder(self):
+        return Path(self.ok().out.split("Best checkpoint: ")[1].strip()).parents[1]
+
+    def scores(self):
+        return json.loads((self.run_folder() / "scores.json").read_text())
+
+
+@pytest.fixture(scope="session")
+def cli():
+    def run(*args):
+        out, err = io.StringIO(), io.StringIO()
+        with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+            status = main([str(arg) for arg in args])
+        return Outcome(status, out.getvalue(), err.getvalue())
+
+    return run
+
+
+@pytest.fixture(scope="session", autouse=True)
+def shared_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("VQA_ENRICH_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture
+def cold_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("VQA_ENRICH_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+@pytest.fixture(scope="session")
+def make_encoder(tmp_path_factory):
+    from transformers import SiglipImageProcessor, SiglipVisionConfig, SiglipVisionModel
+
+    def make(seed):
+        folder = tmp_path_factory.mktemp("encoder")
+        torch.manual_seed(seed)
+        config = SiglipVisionConfig(
+            hidden_size=48,
+            intermediate_size=96,
+            num_hidden_layers=1,
+            num_attention_heads=2,
+            image_size=32,
+            patch_size=8,
+        )
+        SiglipVisionModel(config).save_pretrained(folder)
+        SiglipImageProcessor(size={"height": 32, "width": 32}).save_pretrained(folder)
+        return folder
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def encoder(make_encoder):
+    return make_encoder(0)
+
+
+@pytest.fixture(scope="session")
+def root(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("data")
+    write_scenes(folder, ["flickr8k", "coco", "vqa1", "vqa2", "okvqa"], {"train": 96, "val": 17, "test": 7})
+    return folder
+
+
+@pytest.fixture
+def own_root(root, tmp_path):
+    """A copy that a test may damage."""
+    return shutil.copytree(root, tmp_path / "data")
+
+
+@pytest.fixture(scope="session")
+def tiny_config(encoder, tmp_path_factory):
+    path = tmp_path_factory.mktemp("conf") / "tiny.yaml"
+    network = {"encoder": {"name": str(encoder), "grid": 4}}
+    path.write_text(json.dumps({"model": {"init_args": {"network": network}}, "trainer": {"accelerator": "cpu"}}))
+    return path
+
+
+@pytest.fixture(scope="session")
+def fit_args(root, tiny_config):
+    sizes = {
+        "captioner": ["--model.network.decoder.width=64", "--model.network.search.max_words=16"],
+        "vqa": ["--model.network.width=64", "--model.network.question.width=32", "--model.network.caption.width=32"],
+    }
+
+    def args(dataset, runs, *overrides):
+        task = "captioner" if dataset in ("flickr8k", "coco") else "vqa"
+        return [
+            *("fit", "--config", default_recipe(task), "--config", data_config(dataset), "--config", str(tiny_config)),
+            *(f"--data.root={root}", "--data.download=false", "--data.batch_size=8"),
+            *(f"--trainer.default_root_dir={runs}", "--trainer.max_epochs=1", *sizes[task], *map(str, overrides)),
+        ]
+
+    return args
+
+
+@pytest.fixture
+def fit(cli, fit_args, tmp_path):
+    return lambda dataset, *overrides: cli(*fit_args(dataset, tmp_path / "runs", *overrides))
+
+
+@pytest.fixture
+def evaluate(cli, root, tmp_path):
+    """`validate`, `test` or `predict`, given nothing of the training run but its checkpoint."""
+
+    def run(command, checkpoint, *overrides):
+        data = [f"--data.root={root}", "--data.download=false", f"--trainer.default_root_dir={tmp_path / 'runs'}"]
+        return cli(command, "--ckpt_path", checkpoint, "--trainer.accelerator=cpu", *data, *overrides)
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def runs(tmp_path_factory):
+    return tmp_path_factory.mktemp("runs")
+
+
+@pytest.fixture(scope="session")
+def captioner_run(cli, fit_args, runs):
+    return cli(*fit_args("coco", runs, "--trainer.max_epochs=20", "--early_stopping.patience=20")).ok()
+
+
+@pytest.fixture(scope="session")
+def captioner(captioner_run, runs):
+    return runs / "captioner.ckpt"
+
+
+@pytest.fixture(scope="session")
+def vqa_run(cli, fit_args, runs, captioner):
+    schedule = ["--trainer.max_epochs=20", "--early_stopping.patience=20", "--model.optimization.learning_rate=0.005"]
+    return cli(*fit_args("vqa1", runs, *schedule)).ok()
+
+
+@pytest.fixture(scope="session")
+def vqa(vqa_run, runs):
+    return runs / "vqa.ckpt"
+
+
+@pytest.fixture(scope="session")
+def photos(root):
+    return sorted((root / "coco" / "val2014").iterdir())

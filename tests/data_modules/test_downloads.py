@@ -1,0 +1,131 @@
+import io
+import random
+import socket
+import threading
+import zipfile
+from collections import defaultdict
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from data_modules.archives import official_splits
+
+
+def zipped(files):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return buffer.getvalue()
+
+
+def tree(folder):
+    return {str(p.relative_to(folder)): p.read_bytes() for p in folder.rglob("*") if p.is_file() and p.name[0] != "."}
+
+
+class Mirror(BaseHTTPRequestHandler):
+    def do_HEAD(self):
+        self.server.requests.append((self.command, self.path[1:], self.headers["Range"]))
+        if (content := self.server.zips.get(self.path[1:])) is None:
+            return self.send_error(404)
+        start = int(self.headers["Range"][6:-1]) if self.headers["Range"] and self.server.ranges else 0
+        self.send_response(206 if start else 200)
+        self.send_header("Content-Length", str(len(content) - start))
+        self.end_headers()
+        return content[start:]
+
+    def do_GET(self):
+        self.wfile.write(self.do_HEAD()[: self.server.cut_after])
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def server(root):
+    """Serves the generated data sets as the official zips."""
+    contents = defaultdict(dict)
+    for dataset in ("flickr8k", "coco", "vqa1", "vqa2", "okvqa"):
+        for source in (file for sources in official_splits(dataset).values() for file in sources.files()):
+            path = source.path(root)
+            for file in path.iterdir() if path.is_dir() else [path]:
+                contents[source.url.split("/")[-1]][str(file.relative_to(root / source.folder))] = file.read_bytes()
+    contents["Flickr8k_Dataset.zip"]["__MACOSX/junk"] = random.randbytes(200_000)
+    with ThreadingHTTPServer(("127.0.0.1", 0), Mirror) as httpd:
+        httpd.zips = {name: zipped(files) for name, files in contents.items()}
+        httpd.requests, httpd.cut_after, httpd.ranges = [], None, True
+        httpd.url = f"http://127.0.0.1:{httpd.server_port}"
+        threading.Thread(target=httpd.serve_forever, args=(0.01,)).start()
+        yield httpd
+        httpd.shutdown()
+
+
+@pytest.fixture
+def download(cli, server, tmp_path):
+    return lambda *args: cli("download", *args, "--root", tmp_path / "data", "--mirror", server.url)
+
+
+def test_every_data_set_arrives_whole_and_only_once(download, server, root, tmp_path):
+    for dataset in ("flickr8k", "coco", "vqa1", "vqa2", "okvqa") * 2:
+        download(dataset, "--test").ok()
+    assert tree(tmp_path / "data") == tree(root)
+    assert sorted(name for method, name, _ in server.requests if method == "GET") == sorted(server.zips)
+
+
+def test_fit_fetches_what_it_needs_and_states_the_size_first(fit, server, tmp_path):
+    log = (
+        fit("coco", f"--data.root={tmp_path / 'data'}", "--data.download=true", f"--data.mirror={server.url}").ok().err
+    )
+    assert log.index("Downloading ") < log.index("train2014.zip: ")
+    assert "train2014.zip (" in log and "kB)" in log
+    assert [method for method, *_ in server.requests] == ["HEAD"] * 3 + ["GET"] * 3
+    assert not (tmp_path / "data/coco/test2014").exists()
+
+
+@pytest.mark.parametrize("ranges", [True, False])
+def test_a_broken_download_resumes(download, server, root, tmp_path, ranges):
+    server.cut_after, server.ranges = 150_000, ranges
+    assert "a new run resumes" in download("flickr8k").error()
+    assert not (tmp_path / "data/flickr8k/Flicker8k_Dataset").exists()
+    kept = (tmp_path / "data/flickr8k/Flickr8k_Dataset.zip.part").stat().st_size
+    server.cut_after = None
+    download("flickr8k", "--test").ok()
+    assert kept > 100_000 and ("GET", "Flickr8k_Dataset.zip", f"bytes={kept}-") in server.requests
+    assert tree(tmp_path / "data/flickr8k") == tree(root / "flickr8k")
+
+
+def test_offline_the_error_names_the_files_and_their_places(cli, tmp_path):
+    with socket.socket() as unanswered:
+        unanswered.bind(("127.0.0.1", 0))
+        mirror = f"http://127.0.0.1:{unanswered.getsockname()[1]}"
+        error = cli("download", "vqa1", "--root", tmp_path, "--mirror", mirror).error()
+    assert "cannot be reached" in error
+    assert f"Questions_Val_mscoco.zip in {tmp_path / 'vqa1'}" in error
+    assert f"train2014.zip in {tmp_path / 'coco'}" in error
+
+
+def test_a_users_zip_is_unpacked_and_kept_and_no_file_is_replaced(download, server, tmp_path):
+    folder = tmp_path / "data/flickr8k"
+    folder.mkdir(parents=True)
+    (folder / "Flickr8k.token.txt").write_text("mine")
+    for name in ("Flickr8k_text.zip", "Flickr8k_Dataset.zip"):
+        (folder / name).write_bytes(server.zips[name])
+    download("flickr8k").ok()
+    assert server.requests == []
+    assert (folder / "Flickr8k.token.txt").read_text() == "mine"
+    assert (folder / "Flickr8k_text.zip").exists() and (folder / "Flickr_8k.devImages.txt").exists()
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (zipped({"Flicker8k_Dataset/../../../escaped": "x"}), "points outside"),
+        (zipped({"other.txt": "x"}), "has no Flicker8k_Dataset"),
+        (b"<html>Sign in</html>", "not a zip"),
+    ],
+    ids=["escaping", "other content", "a web page"],
+)
+def test_a_bad_zip_is_refused_and_leaves_nothing(download, server, tmp_path, content, cause):
+    server.zips["Flickr8k_Dataset.zip"] = content
+    assert cause in download("flickr8k").error()
+    assert [path for path in tmp_path.rglob("*") if "Dataset" in path.name or path.name == "escaped"] == []

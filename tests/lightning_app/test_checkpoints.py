@@ -1,0 +1,106 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+from lightning import Trainer
+from PIL import Image
+
+import vqa_enrich
+from data_modules.vqa import VQADataModule
+from lightning_app.recipes import data_config
+from lightning_app.vqa import VQAModule
+
+
+def test_a_checkpoint_copied_alone_gives_the_same_output(cli, fit, own_root, photos, tmp_path, cold_cache):
+    def outputs(folder):
+        asked = cli("ask", folder / "vqa.ckpt", photos[0], "What color is the circle?", "--json").json()
+        return asked, *(cli("caption", folder / name, *photos).ok().out for name in ("captioner.ckpt", "vqa.ckpt"))
+
+    for dataset in ("coco", "vqa1"):
+        fit(dataset, f"--data.root={own_root}").ok()
+    before = outputs(tmp_path / "runs")
+    (tmp_path / "elsewhere").mkdir()
+    for name in ("captioner.ckpt", "vqa.ckpt"):
+        shutil.copy(tmp_path / "runs" / name, tmp_path / "elsewhere")
+    for folder in (tmp_path / "runs", own_root, cold_cache):
+        shutil.rmtree(folder)
+    assert outputs(tmp_path / "elsewhere") == before
+    assert before[1] == before[2]
+
+
+@pytest.mark.parametrize("other_encoder", [False, True])
+def test_ask_gives_the_answers_of_validation(fit, evaluate, make_encoder, root, captioner, vqa, other_encoder):
+    if other_encoder:
+        options = [f"--model.network.encoder.name={make_encoder(3)}", "--model.network.encoder.grid=2"]
+        run = fit("vqa1", f"--model.captioner={captioner}", "--trainer.max_epochs=4", *options)
+        vqa = run.run_folder() / "checkpoints/best.ckpt"
+    results = json.loads(Path(evaluate("predict", vqa, "--data.predict_split=val").ok().out.strip()).read_text())
+    model, examples = vqa_enrich.load(vqa, "cpu"), VQADataModule(root=root).split("val").examples
+    asked = [model.ask(photo.path, question.text) for photo, questions in examples for question in questions]
+    assert [answer.answer for answer in asked] == [row["answer"] for row in results]
+    assert asked[0].caption == vqa_enrich.load(captioner, "cpu").caption(examples[0].photo.path)
+
+
+def test_the_python_interface(cli, vqa, photos):
+    model = vqa_enrich.load(vqa)
+    assert model.caption([photos[0], Image.open(photos[1])]) == [model.caption(str(path)) for path in photos[:2]]
+    assert model.caption([]) == []
+    answer = model.ask(Image.open(photos[0]), "What color is the circle?")
+    assert answer.layout == "describe(find[circle])"
+    assert cli("ask", vqa, photos[0], "What color is the circle?").out == f"{answer.answer}\n"
+    confidences = [answer.confidence, *(alternative.confidence for alternative in answer.alternatives)]
+    assert confidences == sorted(confidences, reverse=True) and 0.5 < sum(confidences) <= 1.001
+    assert model.ask(photos[0], "Zebras gallop?").answer
+
+
+def test_caption_passes_over_hidden_and_other_files(cli, captioner, photos, tmp_path):
+    for name in ("a b.JPG", "._a b.JPG", "notes.txt"):
+        shutil.copy(photos[0], tmp_path / name)
+    row = cli("caption", captioner, tmp_path, "--json").json()
+    assert row == {"image": str(tmp_path / "a b.JPG"), "caption": vqa_enrich.load(captioner).caption(photos[0])}
+
+
+def test_lightning_opens_a_checkpoint_too(vqa_run, vqa, root):
+    trainer = Trainer(accelerator="cpu", logger=False, enable_progress_bar=False)
+    data = VQADataModule(root=root, download=False)
+    (scores,) = trainer.validate(VQAModule.load_from_checkpoint(vqa), data, verbose=False)
+    assert scores["val/accuracy"] == pytest.approx(vqa_run.scores()["val"]["accuracy"])
+
+
+def test_the_command_line_wins_over_saved_settings_or_says_why_not(evaluate, captioner, vqa):
+    run = evaluate("predict", captioner, "--config", data_config("coco"), "--model.network.search.max_words=2")
+    assert {len(row["caption"].split()) for row in json.loads(Path(run.ok().out.strip()).read_text())} <= {1, 2}
+    error = evaluate("validate", vqa, "--model.network.layout.parse=short").error()
+    assert "trained with network.layout.parse=longest" in error
+
+
+def test_a_changed_encoder_is_refused(cli, fit, make_encoder, photos, tmp_path):
+    folder = make_encoder(4)
+    fit("coco", f"--model.network.encoder.name={folder}").ok()
+    shutil.copytree(make_encoder(5), folder, dirs_exist_ok=True)
+    assert "has changed" in cli("caption", tmp_path / "runs/captioner.ckpt", photos[0]).error()
+
+
+class MakesAFolder:
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return Path.mkdir, (self.path,)
+
+
+def test_opening_a_checkpoint_runs_no_code(vqa, tmp_path):
+    torch.save(torch.load(vqa) | {"extra": MakesAFolder(tmp_path / "made")}, tmp_path / "bad.ckpt")
+    with pytest.raises(vqa_enrich.UserError, match=r"bad\.ckpt"):
+        vqa_enrich.load(tmp_path / "bad.ckpt")
+    assert not (tmp_path / "made").exists()
+
+
+def test_a_later_format_is_refused_with_the_remedy(vqa, tmp_path):
+    entries = torch.load(vqa)
+    entries["vqa_enrich"]["format_version"] += 1
+    torch.save(entries, tmp_path / "later.ckpt")
+    with pytest.raises(vqa_enrich.UserError, match="Upgrade"):
+        vqa_enrich.load(tmp_path / "later.ckpt")

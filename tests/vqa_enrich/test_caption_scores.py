@@ -1,0 +1,85 @@
+"""pycocoevalcap is the oracle. Its scorers are Python; what its Java tokeniser gives is written out here."""
+
+import pytest
+import sacrebleu
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from pycocoevalcap.bleu.bleu import Bleu
+from pycocoevalcap.cider.cider import Cider
+from pycocoevalcap.rouge.rouge import Rouge
+
+from vqa_enrich.metrics.accumulators import CaptionScores, TokenAccuracy
+from vqa_enrich.metrics.captions import caption_scores
+from vqa_enrich.tokens import join_tokens, tokenize
+
+sentences = st.lists(st.sampled_from(["a", "dog", "runs", "on", "grass"]), min_size=1, max_size=12).map(" ".join)
+corpora = st.lists(st.tuples(sentences, st.lists(sentences, min_size=1, max_size=5)), min_size=1, max_size=8)
+
+PTB_TOKENS = {
+    "A man's dog, running!": "a man 's dog running",
+    'The sign says "STOP" -- twice...': "the sign says stop twice",
+    "They don't fit; it cannot close.": "they do n't fit it can not close",
+    "A black-and-white t-shirt (folded)": "a black-and-white t-shirt -lrb- folded -rrb-",
+    "The dogs' bowls cost $1,000.50 at 3:30 p.m.": "the dogs bowls cost $ 1,000.50 at 3:30 p.m.",
+    "Mr. Lee's rock 'n' roll in the U.S. at 5 o'clock": "mr. lee 's rock 'n' roll in the u.s. at 5 o'clock",
+    "red/white café & bar #1": "red/white café & bar # 1",
+    "A child in a pink dress .": "a child in a pink dress",
+}
+
+
+@pytest.mark.parametrize(("text", "tokens"), PTB_TOKENS.items())
+def test_tokens_are_coco_captions(text, tokens):
+    assert tokenize(text) == tokens.split()
+
+
+@given(st.lists(st.sampled_from(sorted({token for line in PTB_TOKENS.values() for token in line.split()}))))
+def test_a_written_caption_is_scored_as_the_generated_tokens(tokens):
+    assert tokenize(join_tokens(tokens)) == tokens
+
+
+@given(st.text())
+def test_tokens_are_never_blank(text):
+    assert all(token and not any(map(str.isspace, token)) for token in tokenize(text))
+
+
+@given(corpora)
+def test_scores_equal_pycocoevalcap(corpus):
+    ours = caption_scores(*zip(*corpus, strict=True))
+    results = {image: [caption] for image, (caption, _) in enumerate(corpus)}
+    references = {image: texts for image, (_, texts) in enumerate(corpus)}
+    assert ours["rouge_l"] == pytest.approx(100 * Rouge().compute_score(references, results)[0])
+    assert ours["cider"] == pytest.approx(100 * Cider().compute_score(references, results)[0], abs=1e-9)
+    for order, theirs in enumerate(Bleu().compute_score(references, results, verbose=0)[0], 1):
+        if ours[f"bleu{order}"]:
+            assert ours[f"bleu{order}"] == pytest.approx(100 * theirs)
+        else:  # it adds small constants to the counts, where we give a plain zero
+            assert theirs < 0.04
+
+
+@given(st.lists(st.tuples(sentences, sentences, sentences), min_size=1, max_size=8))
+def test_bleu_equals_sacrebleu_on_the_same_tokens(corpus):
+    captions, *columns = zip(*corpus, strict=True)
+    theirs = sacrebleu.corpus_bleu(captions, columns, smooth_method="none", tokenize="none").score
+    assert caption_scores(captions, list(zip(*columns, strict=True)))["bleu4"] == pytest.approx(theirs)
+
+
+def test_an_empty_caption_scores_zero():
+    assert set(caption_scores(["", "..."], [["a dog"], ["a cat", ""]]).values()) == {0}
+
+
+@given(corpora)
+def test_the_metric_scores_the_whole_set_and_counts_a_repeat_once(corpus):
+    metric = CaptionScores()
+    for image in [*range(len(corpus)), 0]:
+        metric.update([image], [corpus[image][0]], [corpus[image][1]])
+    assert {name: float(value) for name, value in metric.compute().items()} == caption_scores(
+        *zip(*corpus, strict=True)
+    )
+
+
+def test_token_accuracy_is_over_all_tokens():
+    metric = TokenAccuracy()
+    metric.update(["a", "b"], torch.tensor([1, 6]), torch.tensor([2, 8]))
+    metric.update(["a"], torch.tensor([1]), torch.tensor([2]))
+    assert metric.compute() == 70

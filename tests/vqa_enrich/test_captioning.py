@@ -1,0 +1,109 @@
+from itertools import product
+
+import pytest
+import torch
+
+from vqa_enrich.captioning.captioner import Captioner, CaptionerSettings
+from vqa_enrich.captioning.search import SearchSettings, beam_search
+from vqa_enrich.captioning.transformer import DecoderSettings
+from vqa_enrich.vision.encoder import EncoderSettings
+from vqa_enrich.vocabulary import END, PAD, START, UNKNOWN
+
+WORDS = ["red", "blue", "circle"]
+FIRST_WORD, SIZE = END + 1, END + 1 + len(WORDS)
+
+
+@pytest.fixture
+def captioner():
+    torch.manual_seed(0)
+    settings = CaptionerSettings(EncoderSettings(grid=2), DecoderSettings(width=16, layers=2, heads=2))
+    network = Captioner(settings, {"words": WORDS}, channels=8).eval().requires_grad_(False)
+    for layer in network.decoder.layers:  # so that the image and the earlier words matter from the start
+        layer.image_attention_out.weight *= 5
+        layer.word_attention_out.weight *= 5
+    return network
+
+
+@pytest.fixture
+def features():
+    return torch.randn(6, 5, 8, generator=torch.Generator().manual_seed(1))
+
+
+class Uncached:
+    """Steps by running the whole prefix through the training pass."""
+
+    def __init__(self, decoder, features=None, prefixes=None):
+        self.decoder, self.features, self.prefixes = decoder, features, prefixes
+
+    def start(self, features):
+        return Uncached(self.decoder, features, torch.zeros(len(features), 0, dtype=torch.long))
+
+    def select(self, beams):
+        return Uncached(self.decoder, self.features, self.prefixes[beams])
+
+    def step(self, state, tokens):
+        prefixes = torch.cat([state.prefixes, tokens.where(tokens != PAD, END).view(-1, 1)], 1)
+        logits = self.decoder(state.features, prefixes.unflatten(0, tokens.shape))
+        return logits.view(*tokens.shape, -1, SIZE)[:, :, -1], Uncached(self.decoder, state.features, prefixes)
+
+
+@pytest.mark.parametrize("position", range(1, 7))
+def test_a_later_token_cannot_change_an_earlier_logit(captioner, features, position):
+    tokens = torch.randint(FIRST_WORD, SIZE, (6, 2, 7))
+    changed = tokens.clone()
+    changed[:, :, position] = UNKNOWN
+    before, after = (captioner.decoder(features, t).view(6, 2, 7, SIZE) for t in (tokens, changed))
+    assert torch.equal(before[:, :, :position], after[:, :, :position])
+    assert (before[:, :, position:] != after[:, :, position:]).any(-1).all()
+
+
+def test_targets_are_the_next_words_and_padding_changes_nothing(captioner, features):
+    long, short = captioner.encode_caption("Red blue circle."), captioner.encode_caption("a circle")
+    captions = torch.tensor([[long, [*short, PAD]], [[*short, PAD], [PAD] * 5]])
+    logits, targets = captioner(features[:2], captions)
+    assert targets.tolist() == [4, 5, 6, END, UNKNOWN, 6, END, UNKNOWN, 6, END]
+    cases = [(0, long), (0, short), (1, short)]
+    alone = [captioner(features[[image]], torch.tensor([[caption]])).logits for image, caption in cases]
+    torch.testing.assert_close(logits, torch.cat(alone))
+
+
+def test_cached_logits_equal_uncached(captioner, features):
+    tokens = torch.randint(FIRST_WORD, SIZE, (6, 3, 9))
+    state, stepwise = captioner.decoder.start(features), []
+    for column in tokens.unbind(2):
+        logits, state = captioner.decoder.step(state, column)
+        stepwise.append(logits)
+    torch.testing.assert_close(torch.stack(stepwise, 2).flatten(0, 2), captioner.decoder(features, tokens))
+
+
+@pytest.mark.parametrize("beams", [1, 2, 3, 20])
+def test_cached_beam_search_equals_uncached(captioner, features, beams):
+    settings = SearchSettings(beams, max_words=8, length_penalty=1.0)
+    cached = beam_search(captioner.decoder, features, settings)
+    assert torch.equal(cached, beam_search(Uncached(captioner.decoder), features, settings))
+    assert len({tuple(caption) for caption in cached.tolist()}) > 1
+
+
+@pytest.mark.parametrize("length_penalty", [0, 0.7, 2])
+def test_a_wide_beam_finds_the_best_of_all_captions(captioner, features, length_penalty):
+    candidates = [[*words, END] for n in (1, 2, 3) for words in product(range(FIRST_WORD, SIZE), repeat=n)]
+
+    def rank(image, caption):
+        logits, targets = captioner(image[None], torch.tensor([[[START, *caption]]]))
+        return logits.log_softmax(1).gather(1, targets[:, None]).sum() / len(caption) ** length_penalty
+
+    found = beam_search(captioner.decoder, captioner.standardize(features), SearchSettings(50, 3, length_penalty))
+    for image, caption in zip(features, found, strict=True):
+        assert caption[caption != PAD].tolist() == max(candidates, key=lambda c, image=image: rank(image, c))
+
+
+def test_a_caption_does_not_depend_on_its_batch(captioner, features):
+    assert captioner.generate(features) == [captioner.generate(image[None])[0] for image in features]
+
+
+@pytest.mark.parametrize(("token", "bias", "words"), [(END, -50, 30), (END, 50, 1), (UNKNOWN, 50, None)])
+def test_search_ends_with_real_words_whatever_the_model_prefers(captioner, features, token, bias, words):
+    captioner.decoder.word_bias[token] = bias
+    for caption in captioner.generate(features):
+        assert caption and set(caption.split()) <= set(WORDS)
+        assert words in (None, len(caption.split()))

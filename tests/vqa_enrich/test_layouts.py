@@ -1,0 +1,59 @@
+import re
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from vqa_enrich.nmn.layouts import LayoutSettings, make_layout
+from vqa_enrich.nmn.parsing import parse_questions
+
+
+@pytest.mark.parametrize(
+    ("question", "parse", "layout"),
+    [
+        ("What is this person playing?", "short", "describe(find[person])"),
+        ("What is this person playing?", "longest", "describe(and(find[person], find[play]))"),
+        ("Where is the cat lying?", "longest", "describe(find[cat])"),
+        ("What color are the dogs?", "longest", "describe(find[dog])"),
+        ("What color is the bear near the door?", "longest", "describe(and(find[bear], find[door]))"),
+        ("Is the dog on the bed in the room?", "short", "describe(and(find[dog], find[bed]))"),
+        ("How many red circles are there?", "longest", "measure(and(find[circle], find[red]))"),
+        ("What is he doing?", "longest", "describe(find[he])"),
+        ("Where is this?", "longest", "describe(find[thing])"),
+    ],
+)
+def test_layout_command(cli, question, parse, layout):
+    assert cli("layout", question, "--parse", parse).ok().out == layout + "\n"
+
+
+def test_a_misparsed_short_question_keeps_both_words():
+    assert sorted(parse_questions(["Is the bus red?"])[0].lemmas) == ["bus", "red"]
+
+
+def test_spelling_does_not_change_the_parse():
+    spellings = ["Is the man's hat red?", "is the man 's hat red ?", "IS THE MAN\u2019S  HAT RED"]
+    first, *others = parse_questions(spellings)
+    assert others == [first, first]
+    assert sorted(first.lemmas) == ["hat", "man", "red"]
+
+
+@pytest.mark.parametrize(
+    ("measure", "measured"),
+    [("none", []), ("yes_no", [0]), ("count", [1]), ("yes_no_and_count", [0, 1])],
+)
+def test_the_root_follows_the_setting(measure, measured):
+    parses = parse_questions(["Is there a cat?", "How many cats are there?", "Is the cat black or white?"])
+    roots = [make_layout(parse, LayoutSettings(measure=measure)).root for parse in parses]
+    assert [position for position, root in enumerate(roots) if root == "measure"] == measured
+
+
+@pytest.mark.parametrize(("question", "cause"), [("", "no words"), (" ?", "no words"), ("why " * 600, "2,000")])
+def test_unusable_questions_are_refused(cli, question, cause):
+    assert cause in cli("layout", question).error()
+
+
+@given(st.text() | st.lists(st.sampled_from(["is", "what", "how", "many", "dog", "red", "'s", "?", "("])).map(" ".join))
+def test_any_text_gets_a_well_formed_layout(text):
+    layout = make_layout(parse_questions([text])[0], LayoutSettings(max_leaves=2))
+    assert len(set(layout.leaves)) == len(layout.leaves) in (1, 2)
+    assert all(re.fullmatch(r"\S+", leaf) for leaf in layout.leaves)

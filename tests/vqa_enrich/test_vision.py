@@ -1,0 +1,83 @@
+import json
+
+import numpy as np
+import pytest
+import timm
+import torch
+import transformers
+from PIL import Image
+from safetensors.torch import save_file
+
+from vqa_enrich.errors import UserError
+from vqa_enrich.vision.encoder import EncoderSettings, FrozenEncoder
+from vqa_enrich.vision.standardize import Standardize
+
+
+def encode(folder, images, **options):
+    settings = EncoderSettings(str(folder), **{"grid": 2, "precision": "float32"} | options)
+    return torch.cat(list(FrozenEncoder(settings, torch.device("cpu")).encode(images)))
+
+
+def test_features_are_the_librarys_own_on_a_photo_of_any_shape(encoder):
+    photo = Image.fromarray(np.random.default_rng(0).integers(256, size=(375, 640, 3), dtype=np.uint8))
+    pixels = transformers.AutoImageProcessor.from_pretrained(encoder)(photo, return_tensors="pt")
+    output = transformers.AutoModel.from_pretrained(encoder)(**pixels)
+    expected = torch.cat([output.pooler_output[:, None], output.last_hidden_state], 1)
+    torch.testing.assert_close(encode(encoder, [photo], grid=4).float(), expected, atol=0.02, rtol=0.01)
+
+
+def test_a_classifiers_pooled_vector_is_its_class_token(tmp_path, photos):
+    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+    model = transformers.ViTForImageClassification(transformers.ViTConfig(**sizes, image_size=224)).eval()
+    processor = transformers.ViTImageProcessor()
+    model.save_pretrained(tmp_path)
+    processor.save_pretrained(tmp_path)
+    expected = model.vit(**processor(Image.open(photos[0]), return_tensors="pt")).last_hidden_state[:, 0]
+    torch.testing.assert_close(encode(tmp_path, photos[:1])[:, 0].float(), expected, atol=0.01, rtol=0.01)
+    assert encode(tmp_path, photos[:1], image_size=64).shape == (1, 5, 16)
+
+
+@pytest.mark.parametrize("architecture", ["test_resnet", "test_vit"])
+def test_timm_models(tmp_path, photos, architecture):
+    model = timm.create_model(architecture).eval()
+    config = {"architecture": architecture, "pretrained_cfg": model.pretrained_cfg}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    save_file(model.state_dict(), tmp_path / "model.safetensors")
+    transform = timm.data.create_transform(**timm.data.resolve_model_data_config(model) | {"crop_pct": 1.0})
+    output = model.forward_features(transform(Image.open(photos[0]))[None])
+    pooled = output.mean((2, 3)) if output.ndim == 4 else output[:, 0]
+    features = encode(tmp_path, photos[:9])
+    assert features.shape == (9, 5, model.num_features)
+    torch.testing.assert_close(features[:1, 0].float(), pooled, atol=0.01, rtol=0.01)
+
+
+@pytest.mark.parametrize("form", ["L", "RGBA", "P", "I;16", "rotated"])
+def test_photos_as_people_have_them_give_the_clean_features(encoder, photos, tmp_path, form):
+    grey, path, exif = Image.open(photos[0]).convert("L"), tmp_path / "photo.jpg", Image.Exif()
+    if form == "rotated":
+        saved, exif[0x0112] = grey.rotate(90, expand=True), 6
+    else:
+        saved = Image.fromarray(np.asarray(grey).astype(np.uint16) * 257) if form == "I;16" else grey.convert(form)
+    saved.save(path, "PNG", exif=exif)
+    assert torch.equal(encode(encoder, [path]), encode(encoder, [grey.convert("RGB")]))
+
+
+def test_a_damaged_photo_is_named(encoder, photos, tmp_path):
+    (tmp_path / "cut.jpg").write_bytes(photos[0].read_bytes()[:900])
+    with pytest.raises(UserError, match=r"cut\.jpg"):
+        encode(encoder, [photos[0], tmp_path / "cut.jpg"])
+
+
+def test_an_unknown_encoder_is_named():
+    with pytest.raises(UserError, match="nobody/nothing"):
+        encode("nobody/nothing", [])
+
+
+def test_standardising_treats_the_pooled_vector_and_the_cells_apart():
+    features = torch.randn(50, 5, 3) * 3 + 7
+    features[:, 0] *= 10
+    standardize = Standardize(3)
+    standardize.fit(features.split(16))
+    for part in standardize(features).split([1, 4], 1):
+        torch.testing.assert_close(part.mean((0, 1)), torch.zeros(3), atol=1e-4, rtol=0)
+        torch.testing.assert_close(part.std((0, 1), correction=0), torch.ones(3), atol=1e-4, rtol=0)

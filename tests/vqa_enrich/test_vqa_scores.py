@@ -1,0 +1,74 @@
+from statistics import fmean
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from vqa_enrich.metrics.accumulators import VQAAccuracy
+from vqa_enrich.metrics.answers import normalize_answer
+from vqa_enrich.metrics.vqa import credit
+
+
+@pytest.mark.parametrize(
+    ("answer", "normal"),
+    [
+        ("The Two\tDogs.", "2 dogs"),
+        ("none", "0"),
+        ("eleven", "eleven"),
+        ("3.5", "3.5"),
+        ("u.s.a.", "usa"),
+        ("t-shirt", "t shirt"),
+        ("t-shirt - red", "tshirt red"),  # a mark that is beside a space anywhere is removed everywhere
+        ("1,000 t-shirts", "1000 tshirts"),  # and all marks are, once a number has a comma
+        ("red,white", "red white"),
+        ("10:30", "10:30"),
+        ("dont", "don't"),
+        ("couldnt've", "couldn't've"),
+        ("oclock", "o'clock"),
+        ("Im", "im"),
+        ("shes", "shes"),
+        ("somebody'd", "somebodyd"),
+        ("x" + "." * 34, "x.."),
+    ],
+)
+def test_official_normalisation(answer, normal):
+    assert normalize_answer(answer) == normal
+
+
+@pytest.mark.parametrize(("matches", "expected"), [(0, 0), (1, 0.3), (2, 0.6), (3, 0.9), (4, 1), (10, 1)])
+def test_credit_for_ten_answers(matches, expected):
+    assert credit("cat", ["cat"] * matches + ["dog"] * (10 - matches)) == pytest.approx(expected)
+
+
+def test_nothing_is_normalised_where_all_ten_agree():
+    assert [credit(answer, ["2"] * 10) for answer in ("two", "2.", " 2\n")] == [0, 0, 1]
+    assert credit("two", ["2"] * 9 + ["3"]) == 1
+
+
+def test_one_answer_is_an_exact_match_after_normalising():
+    assert [credit(answer, ["two dogs"]) for answer in ("The 2 Dogs.", "2")] == [1, 0]
+
+
+@given(st.sampled_from("xyz"), st.lists(st.sampled_from("xyz"), min_size=2, max_size=12))
+def test_credit_is_the_mean_over_leave_one_out_sets(prediction, answers):
+    others = (answers[:left_out] + answers[left_out + 1 :] for left_out in range(len(answers)))
+    assert credit(prediction, answers) == pytest.approx(fmean(min(1, rest.count(prediction) / 3) for rest in others))
+
+
+@given(st.text())
+def test_an_answer_matches_itself(answer):
+    assert credit(answer, [answer]) == credit(answer, [answer] * 9 + ["other"]) == 1
+
+
+def test_the_metric_reports_by_type_and_counts_a_repeat_once():
+    metric = VQAAccuracy()
+    metric.update([1, 2], ["yes", "no"], [["yes"], ["yes"]], ["yes/no", "yes/no"], ["is the", "are"])
+    metric.update([3, 1], ["2", "yes"], [["two"], ["yes"]], ["number", "yes/no"], ["how many", "is the"])
+    assert {name: round(float(value)) for name, value in metric.compute().items()} == {
+        "accuracy": 67,
+        "accuracy/yes/no": 50,
+        "accuracy/number": 100,
+        "question_type/are": 0,
+        "question_type/how many": 100,
+        "question_type/is the": 100,
+    }
