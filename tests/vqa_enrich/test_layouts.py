@@ -16,7 +16,7 @@ from vqa_enrich.nmn.parsing import parse_questions
         ("Where is the cat lying?", "longest", "describe(find[cat])"),
         ("What color are the dogs?", "longest", "describe(find[dog])"),
         ("What color is the bear near the door?", "longest", "describe(and(find[bear], find[door]))"),
-        ("Is the dog on the bed in the room?", "short", "describe(and(find[dog], find[bed]))"),
+        ("Is the big dog on the bed?", "short", "describe(and(find[dog], find[bed]))"),
         ("How many red circles are there?", "longest", "measure(and(find[circle], find[red]))"),
         ("What is he doing?", "longest", "describe(find[he])"),
         ("Where is this?", "longest", "describe(find[thing])"),
