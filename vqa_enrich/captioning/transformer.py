@@ -56,11 +56,12 @@ class DecoderState(NamedTuple):
 
 
 class Packing:
-    """Moves between [real words, width] and [images, captions, length, width]."""
+    """Moves between [slots, width] and [images, captions, length, width]. The real words' slots come first."""
 
     def __init__(self, real: Tensor) -> None:
-        self.shape = real.shape
-        self.slots = real.flatten().nonzero().squeeze(1)
+        self.shape, self.words = real.shape, int(real.sum())
+        # A CPU compiles and keeps a bfloat16 kernel for each shape, so some padding rounds the count up.
+        self.slots = real.flatten().argsort(descending=True, stable=True)[: self.words + -self.words % 64]
 
     def unpack(self, words: Tensor) -> Tensor:
         padded = words.new_zeros(self.shape.numel(), words.shape[-1])
@@ -91,7 +92,7 @@ class Layer(nn.Module):
     def forward(
         self, words: Tensor, packing: Packing, image: KeysAndValues, past: KeysAndValues | None
     ) -> tuple[Tensor, KeysAndValues]:
-        """`words` is [real words, width]. With a `past`, it holds one new word a caption."""
+        """`words` is [slots, width]. With a `past`, it holds one new word a caption."""
         by_caption = packing.unpack(self.word_attention_in(words)).flatten(0, 1)
         queries, keys, values = map(self._split_heads, by_caption.chunk(3, -1))
         if past:
@@ -110,7 +111,11 @@ class Layer(nn.Module):
 
 
 def _attend(queries: Tensor, keys: Tensor, values: Tensor, causal: bool) -> Tensor:
-    return scaled_dot_product_attention(queries, keys, values, is_causal=causal).transpose(1, 2).flatten(2)
+    # On a CPU, attention's backward pass is several times slower in bfloat16.
+    with torch.autocast("cpu", enabled=False):
+        if queries.is_cpu:
+            queries, keys, values = queries.float(), keys.float(), values.float()
+        return scaled_dot_product_attention(queries, keys, values, is_causal=causal).transpose(1, 2).flatten(2)
 
 
 class TransformerDecoder(nn.Module):
@@ -159,4 +164,4 @@ class TransformerDecoder(nn.Module):
             words, kept = layer(words, packing, state.image[depth], state.words and state.words[depth])
             cache.append(kept)
         logits = linear(self.output_norm(words), self.word_vectors.weight, self.word_bias)
-        return logits, DecoderState(state.image, cache)
+        return logits[: packing.words], DecoderState(state.image, cache)
