@@ -14,7 +14,7 @@ import time
 from pathlib import Path
 
 CHECKOUT = Path(__file__).resolve().parents[1]
-FROZEN_WORK = ("Encoding images", "Captioning images", "Parsing questions")
+FROZEN_WORK = ("Encoding images", "Captioning images", "Parsing questions", "Encoding answers")
 
 
 def make(target: str, *variables: str) -> Path:

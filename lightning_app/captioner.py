@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from data_modules.batches import CaptionBatch, CaptionDataset
+from data_modules.features import Features
 from data_modules.records import Split
 from lightning_app.optimization import Optimization
 from lightning_app.task import TaskModule
@@ -38,8 +39,8 @@ class CaptionerModule(TaskModule[CaptionerSettings, str]):
         self.label_smoothing = label_smoothing
         self.caption_scores, self.token_accuracy = CaptionScores(), TokenAccuracy()
 
-    def build_network(self, train: Split[str], channels: int) -> Captioner:
-        return Captioner(self.settings, caption_vocabularies(self.settings, train.items), channels)
+    def build_network(self, train: Split[str], features: Features) -> Captioner:
+        return Captioner(self.settings, caption_vocabularies(self.settings, train.items), features.channels)
 
     def to_dataset(self, split: Split[str]) -> CaptionDataset:
         return CaptionDataset(self.features(split), split.counts, list(map(self.network.encode_caption, split.items)))

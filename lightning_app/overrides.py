@@ -1,6 +1,7 @@
 """Which network settings may differ from those that a checkpoint was trained with."""
 
 import logging
+import re
 from collections.abc import Iterator
 from dataclasses import asdict, replace
 from typing import Any, TypeVar
@@ -15,7 +16,7 @@ log = logging.getLogger(__name__)
 Settings = TypeVar("Settings", CaptionerSettings, NMNSettings)
 
 # An encoder is known by its revision, so its folder may move.
-_FREE = ("search.", "dropout", "decoder.dropout", "encoder.precision", "encoder.name")
+_FREE = re.compile(r"search\..*|.*dropout|encoder\.(precision|name)")
 
 
 def settings_for_checkpoint(given: Settings, checkpoint: Checkpoint) -> Settings:
@@ -27,7 +28,7 @@ def settings_for_checkpoint(given: Settings, checkpoint: Checkpoint) -> Settings
     for (name, value), (_, trained) in zip(_flat(asdict(given)), _flat(asdict(stored)), strict=True):
         if value == trained:
             continue
-        if not name.startswith(_FREE):
+        if not _FREE.fullmatch(name):
             raise UserError(
                 f"{checkpoint.source} was trained with network.{name}={trained}, and can't run with {value}. "
                 "Leave that setting out, and the checkpoint's own is used."

@@ -39,7 +39,7 @@ class TaskModule(LightningModule, ABC, Generic[Settings, Item]):
         self.scores: dict[str, float] = {}  # of the latest validation or test, in full
 
     @abstractmethod
-    def build_network(self, train: Split[Item], channels: int) -> Any: ...
+    def build_network(self, train: Split[Item], features: Features) -> Any: ...
 
     @abstractmethod
     def to_dataset(self, split: Split[Item]) -> Dataset[Any]: ...
@@ -96,9 +96,12 @@ class TaskModule(LightningModule, ABC, Generic[Settings, Item]):
     def fill_cache(self, split: Split[Item]) -> None:
         self.features(split)
 
+    @property
+    def encoder(self) -> FrozenEncoder:
+        return FrozenEncoder(self.settings.encoder, self.trainer.strategy.root_device)
+
     def features(self, split: Split[Item]) -> Features:
-        encoder = FrozenEncoder(self.settings.encoder, self.trainer.strategy.root_device)
-        return cached_features(encoder, split.paths, split.digests)
+        return cached_features(self.encoder, split.paths, split.digests)
 
     def setup(self, stage: str) -> None:
         self.data.to_dataset = self.to_dataset
@@ -109,7 +112,7 @@ class TaskModule(LightningModule, ABC, Generic[Settings, Item]):
         if self.trained_on is None:
             self.settings = replace(self.settings, encoder=self.settings.encoder.pinned())
             features = self.features(train)
-            self.network = self.build_network(train, features.channels)
+            self.network = self.build_network(train, features)
             self.network.standardize.fit(features.sample())
         self.trained_on = self.trained_on.merged_with(images) if self.trained_on else images
 

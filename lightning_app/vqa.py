@@ -1,13 +1,15 @@
 """Trains the module network, with a frozen captioner as a source of text."""
 
 import logging
+from collections.abc import Iterator
 from typing import Any
 
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from data_modules.batches import QuestionBatch, QuestionDataset
-from data_modules.frozen_text import cached_captions, cached_layouts
+from data_modules.features import Features
+from data_modules.frozen_text import cached_captions, cached_layouts, cached_text_vectors
 from data_modules.records import Question, Split
 from lightning_app.optimization import Optimization
 from lightning_app.task import TaskModule
@@ -15,8 +17,9 @@ from vqa_enrich.captioning.frozen import FrozenCaptioner
 from vqa_enrich.checkpoint import Checkpoint
 from vqa_enrich.errors import UserError
 from vqa_enrich.metrics.accumulators import VQAAccuracy
-from vqa_enrich.nmn.inputs import EncodedQuestions, SoftTargets, nmn_vocabularies
+from vqa_enrich.nmn.inputs import EncodedQuestions, SoftTargets, commonest_answers, nmn_vocabularies
 from vqa_enrich.nmn.layouts import Layout
+from vqa_enrich.nmn.matching import answer_prompt
 from vqa_enrich.nmn.network import NMN, NMNSettings
 
 log = logging.getLogger(__name__)
@@ -79,6 +82,8 @@ class VQAModule(TaskModule[NMNSettings, Question]):
         self.layouts(split)
         self.features(split)
         self.captions(split)
+        if split.name == "train" and self.trained_on is None:
+            self.answer_vectors(split)
 
     def layouts(self, split: Split[Question]) -> list[Layout]:
         return cached_layouts([question.text for question in split.items], self.settings.layout)
@@ -89,11 +94,20 @@ class VQAModule(TaskModule[NMNSettings, Question]):
         self.captioner.to(self.trainer.strategy.root_device)
         return cached_captions(self.captioner, split.paths, split.digests)
 
-    def build_network(self, train: Split[Question], channels: int) -> NMN:
+    def answer_vectors(self, train: Split[Question]) -> Tensor | None:
+        if not (self.settings.match_answers and (tower := self.encoder.text_tower())):
+            return None
+        answers = commonest_answers(_all_answers(train), self.settings.max_answers)
+        return cached_text_vectors(tower, [answer_prompt(answer) for answer in answers])
+
+    def build_network(self, train: Split[Question], features: Features) -> NMN:
         texts = (question.text for question in train.items)
-        answers = (answer for question in train.items for answer in question.answers)
-        vocabularies = nmn_vocabularies(self.settings, texts, self.layouts(train), self.captions(train), answers)
-        return NMN(self.settings, vocabularies, channels)
+        layouts, captions = self.layouts(train), self.captions(train)
+        vocabularies = nmn_vocabularies(self.settings, texts, layouts, captions, _all_answers(train))
+        network = NMN(self.settings, vocabularies, features.channels)
+        if (vectors := self.answer_vectors(train)) is not None:
+            network.match.fit(vectors, features.sample())
+        return network
 
     def to_dataset(self, split: Split[Question]) -> QuestionDataset:
         texts = (question.text for question in split.items)
@@ -126,3 +140,7 @@ class VQAModule(TaskModule[NMNSettings, Question]):
 
     def _answers(self, batch: QuestionBatch) -> list[str]:
         return [self.network.answers[place] for place in self.network(batch.inputs).argmax(1).tolist()]
+
+
+def _all_answers(split: Split[Question]) -> Iterator[str]:
+    return (answer for question in split.items for answer in question.answers)

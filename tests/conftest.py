@@ -15,6 +15,7 @@ import torch
 from hypothesis import settings
 
 from data_modules.scene_files import write_scenes
+from data_modules.scenes import COLORS, SHAPES
 from lightning_app.main import main
 from lightning_app.recipes import data_config, default_recipe
 
@@ -73,21 +74,24 @@ def cold_cache(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="session")
 def make_encoder(tmp_path_factory):
-    from transformers import SiglipImageProcessor, SiglipVisionConfig, SiglipVisionModel
+    from tokenizers import Tokenizer, models, pre_tokenizers
+    from transformers import PreTrainedTokenizerFast, SiglipConfig, SiglipImageProcessor, SiglipModel
+
+    words = ["pad", "unknown", "yes", "no", "1", "2", "3", *COLORS, *SHAPES]
+    tokenizer = Tokenizer(models.WordLevel({word: place for place, word in enumerate(words)}, "unknown"))
+    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
+    tower = {"hidden_size": 48, "intermediate_size": 96, "num_hidden_layers": 1, "num_attention_heads": 2}
+    config = SiglipConfig(
+        vision_config=tower | {"image_size": 32, "patch_size": 8},
+        text_config=tower | {"vocab_size": len(words), "max_position_embeddings": 8},
+    )
 
     def make(seed):
         folder = tmp_path_factory.mktemp("encoder")
         torch.manual_seed(seed)
-        config = SiglipVisionConfig(
-            hidden_size=48,
-            intermediate_size=96,
-            num_hidden_layers=1,
-            num_attention_heads=2,
-            image_size=32,
-            patch_size=8,
-        )
-        SiglipVisionModel(config).save_pretrained(folder)
+        SiglipModel(config).save_pretrained(folder)
         SiglipImageProcessor(size={"height": 32, "width": 32}).save_pretrained(folder)
+        PreTrainedTokenizerFast(tokenizer_object=tokenizer, pad_token="pad").save_pretrained(folder)
         return folder
 
     return make

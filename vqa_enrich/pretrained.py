@@ -1,5 +1,7 @@
 """Naming a pretrained model so exactly that the name can stand in for its weights."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,6 +19,10 @@ class PretrainedModel:
     revision: str  # the hub's commit, or a digest of the folder
     config_file: Path
     is_local: bool
+
+    @property
+    def transformers_options(self) -> dict[str, object]:
+        return {"trust_remote_code": False, "revision": None if self.is_local else self.revision}
 
 
 def find_pretrained(name: str, revision: str | None) -> PretrainedModel:
@@ -47,3 +53,16 @@ def _in_folder(folder: Path, revision: str | None) -> PretrainedModel:
             "Restore the files that were there in training."
         )
     return PretrainedModel(str(folder), found, config, is_local=True)
+
+
+@contextmanager
+def quiet_transformers() -> Iterator[None]:
+    """Hide its report on the weights that we leave out on purpose, such as the other tower."""
+    from transformers import logging
+
+    verbosity = logging.get_verbosity()
+    logging.set_verbosity_error()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)

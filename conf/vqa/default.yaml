@@ -8,7 +8,7 @@ model:
 data:
   class_path: data_modules.vqa.VQADataModule
 trainer:
-  max_epochs: 10
+  max_epochs: 6
 checkpoint:
   monitor: val/accuracy
 early_stopping:

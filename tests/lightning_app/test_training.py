@@ -12,7 +12,7 @@ from lightning_app.cli import TrainingCLI
 from lightning_app.recipes import CONF, data_config, default_recipe
 from vqa_enrich.checkpoint import Checkpoint
 
-FROZEN_WORK = ("Encoding images", "Captioning images", "Parsing questions")
+FROZEN_WORK = ("Encoding images", "Captioning images", "Parsing questions", "Encoding answers")
 
 
 def same_weights(first, second):
@@ -70,8 +70,8 @@ def test_test_splits_without_labels_are_predicted_and_not_scored(evaluate, root,
 
 def test_a_second_run_repeats_no_frozen_work_and_trains_the_same_weights(fit, captioner, cold_cache):
     first, second = (fit("vqa1", f"--model.captioner={captioner}") for _ in range(2))
-    assert [work in first.err for work in FROZEN_WORK] == [True] * 3
-    assert [work in second.err for work in FROZEN_WORK] == [False] * 3
+    assert [work in first.err for work in FROZEN_WORK] == [True] * 4
+    assert [work in second.err for work in FROZEN_WORK] == [False] * 4
     assert len(list((cold_cache / "features").iterdir())) == 1  # both models share the encoder
     assert first.run_folder() != second.run_folder()
     assert same_weights(*(Checkpoint.read(r.run_folder() / "checkpoints/best.ckpt").weights for r in (first, second)))

@@ -24,7 +24,9 @@ def network(**options):
     torch.manual_seed(0)
     settings = NMNSettings(EncoderSettings(grid=3), width=16, **options)
     answers = ["yes", "Yes", "yes", "two", "2", "2", "red"]
-    return NMN(settings, nmn_vocabularies(settings, QUESTIONS * 2, LAYOUTS[:4] * 2, CAPTIONS * 2, answers), 8).eval()
+    nmn = NMN(settings, nmn_vocabularies(settings, QUESTIONS * 2, LAYOUTS[:4] * 2, CAPTIONS * 2, answers), 8).eval()
+    nmn.match.fit(torch.eye(3, 8), [torch.randn(200, 10, 8)])
+    return nmn
 
 
 def batch(nmn, features, captions=CAPTIONS):
@@ -37,9 +39,9 @@ def assembled_alone(nmn, features, question, layout, caption):
 
     def read(encoder, vocabulary, text):
         states, _ = encoder.recurrent(encoder.word_vectors(torch.tensor(vocabulary.encode(tokenize(text)))))
-        return encoder.project(states[-1])
+        return states.amax(0)
 
-    modules, features = nmn.module_network, nmn.standardize(features[None])[0]
+    modules, pooled, features = nmn.module_network, features[0], nmn.standardize(features[None])[0]
     cells, attention = features[1:], 1
     for leaf in nmn.leaves.encode(layout.leaves):
         hidden = (modules.find.project(cells) + modules.find.word_vectors.weight[leaf]).relu()
@@ -51,9 +53,11 @@ def assembled_alone(nmn, features, question, layout, caption):
     if nmn.settings.use_whole_image:
         evidence = evidence + nmn.read_whole_image(features[0])
     if nmn.settings.use_caption:
-        evidence = evidence + read(nmn.read_caption, nmn.caption_words, caption)
-    asked = read(nmn.read_question, nmn.question_words, question)
-    return nmn.classify(asked + (evidence * nmn.gate(asked) if nmn.settings.fusion == "gated" else evidence))
+        evidence = evidence + nmn.read_caption[1](read(nmn.read_caption[0], nmn.caption_words, caption))
+    hidden = nmn.fuse(read(nmn.read_question, nmn.question_words, question), evidence)
+    return nmn.classify(hidden) + nmn.match.trust(hidden) * (
+        nmn.match.vectors @ pooled / pooled.norm() - nmn.match.usual
+    )
 
 
 @pytest.mark.parametrize(
@@ -81,6 +85,13 @@ def test_a_caption_moves_the_answers_of_its_own_image_only():
     nmn, features = network(), torch.randn(3, 10, 8)
     moved = nmn(batch(nmn, features)) != nmn(batch(nmn, features, ["a dog", *CAPTIONS[1:]]))
     assert moved.any(1).tolist() == [True, True, False, False, False]
+
+
+def test_a_trusted_match_picks_the_answer_whose_words_fit_the_photo():
+    nmn, features = network(), torch.randn(3, 10, 8)
+    features[:, 0] = torch.eye(3, 8).flip(0)
+    nmn.match.trust.bias.data.fill_(100)
+    assert nmn(batch(nmn, features)).argmax(1).tolist() == [2 - image for image in IMAGE]
 
 
 def test_maps_too_faint_for_floats_still_describe_the_image():

@@ -21,9 +21,17 @@ def encode(folder, images, **options):
 def test_features_are_the_librarys_own_on_a_photo_of_any_shape(encoder):
     photo = Image.fromarray(np.random.default_rng(0).integers(256, size=(375, 640, 3), dtype=np.uint8))
     pixels = transformers.AutoImageProcessor.from_pretrained(encoder)(photo, return_tensors="pt")
-    output = transformers.AutoModel.from_pretrained(encoder)(**pixels)
+    output = transformers.AutoModel.from_pretrained(encoder).vision_model(**pixels)
     expected = torch.cat([output.pooler_output[:, None], output.last_hidden_state], 1)
     torch.testing.assert_close(encode(encoder, [photo], grid=4).float(), expected, atol=0.02, rtol=0.01)
+
+
+def test_text_vectors_are_the_librarys_own(encoder):
+    texts = ["a red circle", "no"]
+    tokens = transformers.AutoTokenizer.from_pretrained(encoder)(texts, padding="max_length", max_length=8)
+    expected = transformers.AutoModel.from_pretrained(encoder).text_model(torch.tensor(tokens.input_ids))
+    tower = FrozenEncoder(EncoderSettings(str(encoder), precision="float32"), torch.device("cpu")).text_tower()
+    torch.testing.assert_close(tower.encode(texts).float(), expected.pooler_output, atol=0.01, rtol=0.01)
 
 
 def test_a_classifiers_pooled_vector_is_its_class_token(tmp_path, photos):
@@ -47,6 +55,7 @@ def test_timm_models(tmp_path, photos, architecture):
     output = model.forward_features(transform(Image.open(photos[0]))[None])
     pooled = output.mean((2, 3)) if output.ndim == 4 else output[:, 0]
     features = encode(tmp_path, photos[:9])
+    assert FrozenEncoder(EncoderSettings(str(tmp_path)), torch.device("cpu")).text_tower() is None
     assert features.shape == (9, 5, model.num_features)
     torch.testing.assert_close(features[:1, 0].float(), pooled, atol=0.01, rtol=0.01)
 

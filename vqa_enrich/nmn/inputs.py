@@ -26,11 +26,11 @@ def nmn_vocabularies(
         "question_words": frequent_words(map(tokenize, questions), settings.question.min_word_count),
         "caption_words": frequent_words(map(tokenize, captions), settings.caption.min_word_count),
         "leaves": frequent_words((layout.leaves for layout in layouts), settings.modules.min_leaf_count),
-        "answers": _commonest_answers(answers, settings.max_answers),
+        "answers": commonest_answers(answers, settings.max_answers),
     }
 
 
-def _commonest_answers(answers: Iterable[str], limit: int) -> list[str]:
+def commonest_answers(answers: Iterable[str], limit: int) -> list[str]:
     """Spellings that score alike are one answer, given as its commonest spelling."""
     spellings: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for answer, count in sorted(Counter(answers).items()):

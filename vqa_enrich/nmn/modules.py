@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn.functional import logsigmoid, relu
 
 from vqa_enrich.errors import require_positive
+from vqa_enrich.nmn.text import word_vectors
 from vqa_enrich.vocabulary import PAD
 
 
@@ -37,7 +38,7 @@ class Find(nn.Module):
     def __init__(self, leaves: int, channels: int, width: int) -> None:
         super().__init__()
         self.project = nn.Linear(channels, width)
-        self.word_vectors = nn.Embedding(leaves, width)
+        self.word_vectors = word_vectors(leaves, width)
         self.score = nn.Linear(width, 1)
 
     def forward(self, cells: Tensor, image: Tensor, leaves: Tensor) -> Tensor:
@@ -55,9 +56,9 @@ def intersect(maps: Tensor, present: Tensor) -> Tensor:
 class Describe(nn.Module):
     """What is there? The attention-weighted average of the cells, through a linear layer."""
 
-    def __init__(self, channels: int, width: int) -> None:
+    def __init__(self, channels: int, width: int, dropout: float) -> None:
         super().__init__()
-        self.project = nn.Linear(channels, width)
+        self.project = nn.Sequential(nn.Dropout(dropout), nn.Linear(channels, width))
 
     def forward(self, attention: Tensor, cells: Tensor, image: Tensor) -> Tensor:
         """[questions, cells], [images, cells, channels], [questions] -> [questions, width]."""
@@ -77,10 +78,12 @@ class Measure(nn.Module):
 
 
 class ModuleNetwork(nn.Module):
-    def __init__(self, settings: ModuleSettings, leaves: int, cells: int, channels: int, width: int) -> None:
+    def __init__(
+        self, settings: ModuleSettings, leaves: int, cells: int, channels: int, width: int, dropout: float
+    ) -> None:
         super().__init__()
         self.find = Find(leaves, channels, settings.find_width)
-        self.describe = Describe(channels, width)
+        self.describe = Describe(channels, width, dropout)
         self.measure = Measure(cells, width)
 
     def forward(self, cells: Tensor, image: Tensor, leaves: Tensor, measured: Tensor) -> Tensor:

@@ -7,7 +7,9 @@ from typing import Literal, NamedTuple
 from torch import Tensor, nn
 
 from vqa_enrich.errors import require_fraction, require_positive
+from vqa_enrich.nmn.fusion import GatedFusion, SumFusion
 from vqa_enrich.nmn.layouts import LayoutSettings
+from vqa_enrich.nmn.matching import AnswerMatch
 from vqa_enrich.nmn.modules import ModuleNetwork, ModuleSettings
 from vqa_enrich.nmn.text import TextEncoder, TextSettings
 from vqa_enrich.vision.encoder import EncoderSettings
@@ -24,7 +26,8 @@ class NMNSettings:
         caption: Reads the frozen captioner's caption.
         use_caption: Whether a caption enriches the answer.
         use_whole_image: Whether the encoder's pooled vector joins the modules' output.
-        fusion: `sum` adds the question to the evidence, as the paper does. `gated` adds their product too.
+        match_answers: Whether answers that fit the photo by the encoder's text tower are favoured. SigLIP only.
+        fusion: `sum` adds the question to the evidence, as the paper does. `gated` lets it scale the evidence too.
         width: The size of the vectors that are fused.
         dropout: The share of activations that training drops.
         max_answers: The model chooses among this many of the commonest training answers.
@@ -37,9 +40,10 @@ class NMNSettings:
     caption: TextSettings = field(default_factory=TextSettings)
     use_caption: bool = True
     use_whole_image: bool = True
+    match_answers: bool = True
     fusion: Literal["sum", "gated"] = "gated"
     width: int = 512
-    dropout: float = 0.3
+    dropout: float = 0.4
     max_answers: int = 2000
 
     def __post_init__(self) -> None:
@@ -67,25 +71,29 @@ class NMN(nn.Module):
 
         width, dropout, cells = settings.width, settings.dropout, settings.encoder.grid**2
         self.standardize = Standardize(channels)
-        self.module_network = ModuleNetwork(settings.modules, len(self.leaves), cells, channels, width)
-        self.read_question = TextEncoder(settings.question, len(self.question_words), width, dropout)
+        self.module_network = ModuleNetwork(settings.modules, len(self.leaves), cells, channels, width, dropout)
+        self.read_question = TextEncoder(settings.question, len(self.question_words))
         if settings.use_caption:
-            self.read_caption = TextEncoder(settings.caption, len(self.caption_words), width, dropout)
+            caption_encoder = TextEncoder(settings.caption, len(self.caption_words))
+            self.read_caption = nn.Sequential(caption_encoder, nn.Linear(settings.caption.width, width))
         if settings.use_whole_image:
             self.read_whole_image = nn.Sequential(nn.Dropout(dropout), nn.Linear(channels, width))
-        if settings.fusion == "gated":
-            self.gate = nn.Linear(width, width)
-        self.classify = nn.Sequential(nn.ReLU(), nn.Dropout(dropout), nn.Linear(width, len(self.answers)))
+        self.fuse = (GatedFusion if settings.fusion == "gated" else SumFusion)(settings.question.width, width)
+        self.dropout = nn.Dropout(dropout)
+        self.classify = nn.Linear(width, len(self.answers))
+        if settings.match_answers:
+            self.match = AnswerMatch(len(self.answers), channels, width)
 
     def forward(self, batch: NMNInput) -> Tensor:
         """Logits [questions, answers]."""
         features = self.standardize(batch.features)
         evidence = self.module_network(features[:, 1:], batch.image, batch.leaves, batch.measured)
         if self.settings.use_whole_image:
-            evidence = evidence + self.read_whole_image(features[:, 0])[batch.image]
+            evidence = evidence + self.read_whole_image(features[batch.image, 0])
         if self.settings.use_caption:
             evidence = evidence + self.read_caption(batch.captions)[batch.image]
-        question = self.read_question(batch.words)
-        if self.settings.fusion == "gated":
-            evidence = evidence * self.gate(question)
-        return self.classify(question + evidence)
+        hidden = self.dropout(self.fuse(self.read_question(batch.words), evidence))
+        logits = self.classify(hidden)
+        if self.settings.match_answers:
+            logits = logits + self.match(batch.features[:, 0], batch.image, hidden)
+        return logits

@@ -4,18 +4,16 @@ Each library takes seconds to import, so it is imported only when one of its mod
 """
 
 import json
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import isqrt
-from typing import Any
 
 import torch
 from PIL.Image import Resampling
 from torch import Tensor
 
 from vqa_enrich.errors import UserError, first_line, some_of
-from vqa_enrich.pretrained import PretrainedModel
+from vqa_enrich.pretrained import PretrainedModel, quiet_transformers
 
 
 @dataclass(frozen=True)
@@ -65,11 +63,8 @@ def _from_timm(source: PretrainedModel, size: int | None, device: torch.device, 
 def _from_transformers(source: PretrainedModel, size: int | None, device: torch.device, dtype: torch.dtype) -> Backbone:
     from transformers import AutoConfig, AutoImageProcessor, AutoModel
 
-    pin: dict[str, Any] = {
-        "trust_remote_code": False,
-        "revision": None if source.is_local else source.revision,
-    }
-    with _quiet_transformers():
+    pin = source.transformers_options
+    with quiet_transformers():
         processor = AutoImageProcessor.from_pretrained(source.name, **pin)
         config = AutoConfig.from_pretrained(source.name, **pin)
         config = getattr(config, "vision_config", config)  # the image tower of an image-text model
@@ -102,16 +97,3 @@ def _pooled_and_map(output: Tensor, own_pooling: Tensor | None) -> tuple[Tensor,
     if output.shape[1] > side * side:
         return output[:, 0], feature_map  # the class token
     return (patches.mean(1) if own_pooling is None else own_pooling), feature_map
-
-
-@contextmanager
-def _quiet_transformers() -> Iterator[None]:
-    """Hide its report on the weights that we leave out on purpose, such as a text tower."""
-    from transformers import logging
-
-    verbosity = logging.get_verbosity()
-    logging.set_verbosity_error()
-    try:
-        yield
-    finally:
-        logging.set_verbosity(verbosity)

@@ -19,6 +19,7 @@ from vqa_enrich.hardware import has_bfloat16
 from vqa_enrich.pretrained import find_pretrained
 from vqa_enrich.vision.backbones import Backbone, load_backbone
 from vqa_enrich.vision.images import PREPROCESSING_VERSION, ImageSource, read_pixels, require_files
+from vqa_enrich.vision.text_tower import TextTower, has_text_tower
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,9 @@ class FrozenEncoder:
             "precision": self._precision,
             "preprocessing": PREPROCESSING_VERSION,
         }
+
+    def text_tower(self) -> TextTower | None:
+        return TextTower(self._source, self.device, self._dtype) if has_text_tower(self._source) else None
 
     def encode(self, images: Sequence[ImageSource]) -> Iterator[Tensor]:
         """Batches of float16 [images, rows, channels] on the CPU, in the images' order."""

@@ -1,0 +1,46 @@
+"""SigLIP's text tower, which puts a sentence where its image tower would put a fitting photo."""
+
+import json
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from vqa_enrich.errors import UserError, first_line
+from vqa_enrich.pretrained import PretrainedModel, quiet_transformers
+
+
+def has_text_tower(source: PretrainedModel) -> bool:
+    return json.loads(source.config_file.read_bytes()).get("model_type") == "siglip"
+
+
+class TextTower:
+    def __init__(self, source: PretrainedModel, device: torch.device, dtype: torch.dtype) -> None:
+        self._source, self._device, self._dtype = source, device, dtype
+        self.identity = {"name": source.name, "revision": source.revision, "precision": str(dtype)}
+
+    @torch.no_grad()
+    def encode(self, texts: Sequence[str]) -> Tensor:
+        """float16 [texts, channels] on the CPU."""
+        tokenizer, model = self._parts
+        length = model.config.max_position_embeddings  # it reads the last position, so it needs all the padding
+        tokens = tokenizer(list(texts), padding="max_length", truncation=True, max_length=length, return_tensors="pt")
+        return model(tokens.input_ids.to(self._device)).pooler_output.cpu().half()
+
+    @cached_property
+    def _parts(self) -> tuple[Any, Any]:
+        from transformers import AutoTokenizer, SiglipTextModel
+
+        name, pin = self._source.name, self._source.transformers_options
+        try:
+            with quiet_transformers(), torch.random.fork_rng(devices=[]):
+                tokenizer = AutoTokenizer.from_pretrained(name, **pin)
+                model = SiglipTextModel.from_pretrained(name, dtype=self._dtype, **pin)
+        except (OSError, ValueError, TypeError) as error:
+            raise UserError(
+                f"Cannot load the text tower of {name} ({first_line(error)}). "
+                "Check its tokenizer's files, or set --model.network.match_answers=false."
+            ) from error
+        return tokenizer, model.to(self._device).eval()
