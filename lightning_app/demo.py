@@ -15,15 +15,15 @@ def run_demo(folder: Path, config: str | None) -> None:
     options = [
         f"--data.root={folder / 'data'}",
         "--data.download=false",
-        "--data.batch_size=8",
+        "--data.batch_size=16",
         f"--trainer.default_root_dir={folder}",
         *(["--config", config] if config else []),
     ]
     print("The captioner, on 100 scenes that it was not trained on:", flush=True)
     recipe = ["--config", default_recipe("captioner"), "--config", data_config("coco")]
-    train(["fit", *recipe, "--trainer.max_epochs=4", *options])
+    train(["fit", *recipe, "--trainer.max_epochs=6", *options])
     print("\nThe module network, on the same scenes:", flush=True)
-    train(["fit", "--config", default_recipe("vqa"), "--trainer.max_epochs=8", *options])
+    train(["fit", "--config", default_recipe("vqa"), "--trainer.max_epochs=20", *options])
 
     rng = random.Random("a scene that neither model has met")
     while len(scene := scenes.random_scene(rng)) < len(scenes.SHAPES):
