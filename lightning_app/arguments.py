@@ -32,7 +32,8 @@ def parse_over_checkpoint(parser: ArgumentParser, args: list[str]) -> tuple[Name
         options = ["--config", default_recipe(checkpoint.manifest.task), "--run.link=null", *options]
     elif not options:
         raise UserError(f"`{command}` needs a recipe or a checkpoint, such as --config conf/vqa/default.yaml.")
-    config = _parse(parser, [command, *options])
+    # --print_config ends the program, so with a checkpoint it must wait for the second parse.
+    config = _parse(parser, [command, *(o for o in options if not (checkpoint and o.startswith("--print_config")))])
 
     if path := config[command].ckpt_path:
         checkpoint = checkpoint or Checkpoint.read(path)

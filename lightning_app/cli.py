@@ -26,6 +26,8 @@ from vqa_enrich.checkpoint import Checkpoint
 from vqa_enrich.errors import UserError
 from vqa_enrich.hardware import best_device, has_bfloat16
 
+_PRECISIONS = ("32-true", "bf16-mixed", "16-mixed")  # those that keep the weights in float32
+
 
 class TrainingCLI(LightningCLI):
     model: TaskModule[Any, Any]
@@ -104,6 +106,10 @@ class TrainingCLI(LightningCLI):
         if self.subcommand != "fit" or config.trainer.enable_checkpointing is False:
             config.checkpoint, options["enable_checkpointing"] = Callback(), False
         return super().instantiate_trainer(**options, **_automatic_options(config.trainer, folder))
+
+    def after_instantiate_classes(self) -> None:
+        if self.trainer.precision not in _PRECISIONS:
+            raise UserError(f"trainer.precision={self.trainer.precision} is not supported. Choose from {_PRECISIONS}.")
 
     def before_fit(self) -> None:
         require_last_step(self.trainer)

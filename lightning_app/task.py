@@ -64,7 +64,7 @@ class TaskModule(LightningModule, ABC, Generic[Settings, Item]):
             choices = "flickr8k or coco" if self.task == "captioner" else "vqa1, vqa2 or okvqa"
             raise UserError(f"{data.dataset} is not data for the {self.task} task. Set DATASET to {choices}.")
         self.settings.encoder.pinned()  # refuses an unknown name
-        logged: list[str] = [f"val/{name}" for name in self.score_names] + ["train/loss"]
+        logged: list[str] = [f"val/{name}" for name in self.score_names]
         if unknown := set(monitors) - {*logged, None}:
             raise UserError(f"There is no score {unknown.pop()} to monitor. Choose from: {', '.join(logged)}.")
 

@@ -28,6 +28,7 @@ def refused(fit, cold_cache, tmp_path):
         ("--trainer.max_epochs=many", "trainer.max_epochs"),
         ("--trainer.max_epochs=-1", "trainer.max_epochs"),
         ("--trainer.accelerator=gpuu", "gpuu"),
+        ("--trainer.precision=bf16-true", "Choose from ('32-true'"),
         ("--model.network.fusion=product", "'sum', 'gated'"),
         ("--model.network.dropout=1.5", "network.dropout must be"),
         ("--model.network.encoder.name=nobody/nothing", "nobody/nothing"),
