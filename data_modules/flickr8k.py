@@ -10,7 +10,7 @@ from data_modules.image_lists import plain_id, read_image_list
 from data_modules.records import Example, Photo
 from vqa_enrich.errors import UserError, some_of
 
-_CAPTION_LINE = re.compile(r"\s*([^\s#]+)#\d+[\s,;]+(\S.*)")
+_CAPTION_LINE = re.compile(r'\s*"?([^\s#"]+)#\d+"?[\s,;]+(\S[^\t]*)\s*')
 
 
 class Flickr8kDataModule(PhotoDataModule[str]):
@@ -30,12 +30,12 @@ class Flickr8kDataModule(PhotoDataModule[str]):
 def _read_captions(path: Path, images: Path) -> dict[str, Example[str]]:
     examples: dict[str, Example[str]] = {}
     for number, line in enumerate(read_text(path).split("\n"), 1):
-        if match := _CAPTION_LINE.match(line):
+        if match := _CAPTION_LINE.fullmatch(line):
             image = plain_id(match[1])
             if image not in examples:
                 examples[image] = Example(Photo("flickr8k", image, images / match[1]), [])
             examples[image].items.append(match[2].rstrip())
-        elif line.strip():
+        elif line.strip() and (examples or re.search(r"#\d", line)):  # a title above them is passed over
             raise UserError(
                 f"Line {number} of {path} is malformed: '{line[:60]}'. It should be name.jpg#0, a tab and a caption."
             )

@@ -24,7 +24,7 @@ def read_image_list(path: Path) -> list[str]:
         all_ids = all(re.search(r"\d", cell) for cell in cells)
         if cells and all_ids:
             rows.append((number, cells))
-        elif cells and rows:
+        elif cells and (rows or cells[0].isdigit()):
             raise UserError(f"Line {number} of {path} is not an image id: '{line[:60]}'. Keep one id a line.")
     if not rows:
         raise UserError(f"{path} lists no image. Give it one image id or file name a line, and no other column.")

@@ -4,6 +4,7 @@ The models read and write the same tokens, so a caption is scored as the words t
 """
 
 import re
+import unicodedata
 from collections.abc import Iterable
 
 _TYPOGRAPHY = str.maketrans(
@@ -31,7 +32,7 @@ _TOKEN = re.compile(
     | \#[a-z]+
     | {_PIECE}(?:[-_/]{_PIECE})*
     | [!?]{{2,}}
-    | [^\s.,:;!?'"`-]
+    | [^\x00-\x1f\s.,:;!?'"`-]
     """,
     re.VERBOSE,
 )
@@ -39,7 +40,7 @@ _TOKEN = re.compile(
 
 def tokenize(text: str) -> list[str]:
     tokens: list[str] = []
-    for word in text.lower().translate(_TYPOGRAPHY).split():
+    for word in unicodedata.normalize("NFC", text).lower().translate(_TYPOGRAPHY).split():
         if word.isalpha() and word not in ("cannot", "gonna", "wanna", "gotta"):
             tokens.append(word)
         else:

@@ -10,6 +10,7 @@ from data_modules.flickr8k import Flickr8kDataModule
 from data_modules.image_lists import read_image_list
 from data_modules.vqa import VQADataModule
 from vqa_enrich.errors import UserError
+from vqa_enrich.tokens import tokenize
 
 FIRST = 9_000_000
 
@@ -68,6 +69,19 @@ def test_the_quirks_of_the_official_files(own_root):
     assert CocoDataModule(own_root).split("val").counts.tolist() == [3] + [5] * 15
 
 
+def test_flickr8k_captions_saved_from_a_spreadsheet(own_root):
+    path = own_root / "flickr8k/Flickr8k.token.txt"
+    rows = [line.split("\t") for line in path.read_text().splitlines()]
+    clean = list(map(tokenize, Flickr8kDataModule(own_root).split("train").items))
+    path.write_text(
+        "Captions\n\nimage\ttext\n" + "".join(f'"{name}"\t"{text}"\t\r\n' for name, text in rows), "utf-8-sig"
+    )
+    assert list(map(tokenize, Flickr8kDataModule(own_root).split("train").items)) == clean
+    path.write_text("".join(f"{name}\t{text}\ta remark\n" for name, text in rows))
+    with pytest.raises(UserError, match="Line 1 of"):
+        Flickr8kDataModule(own_root).split("train")
+
+
 @given(
     ids=st.lists(st.integers(0, 10**7), min_size=1, max_size=6, unique=True),
     form=st.sampled_from(["{}", "{:012d}", '"{}"', " {} ,", "{}.0", "{} # seen", "a/COCO_val2014_{:012d}.JPG"]),
@@ -91,6 +105,7 @@ def test_id_lists_on_one_line_or_as_json(tmp_path, text):
     [
         (b",id\n0,42\n1,74\n", "Line 2 .* several columns"),
         (b"42\nseventy\n", "Line 2 .* not an image id"),
+        (b"42,blurred\n74,\n", "Line 1 .* not an image id"),
         (b"\n", "lists no image"),
         ("42".encode("utf-16"), "Save it as UTF-8"),
     ],

@@ -38,6 +38,10 @@ def test_a_written_caption_is_scored_as_the_generated_tokens(tokens):
     assert tokenize(join_tokens(tokens)) == tokens
 
 
+def test_invisible_differences_change_no_token():
+    assert tokenize("cafe\u0301\u00a0door\x00") == ["caf\u00e9", "door"]
+
+
 @given(st.text())
 def test_tokens_are_never_blank(text):
     assert all(token and not any(map(str.isspace, token)) for token in tokenize(text))
