@@ -19,6 +19,7 @@ _EXPECTED_WARNINGS = (
     ".*is smaller than the logging interval",
     "Experiment logs directory .* exists and is not empty",
     "The dirpath has changed",
+    "Using `DistributedSampler`",  # our metrics count a repeated item once
     "Be aware that when using `ckpt_path`",
     ".*LeafSpec",
 )
