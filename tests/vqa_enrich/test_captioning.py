@@ -78,6 +78,9 @@ def test_cached_logits_equal_uncached(captioner, features):
 
 @pytest.mark.parametrize("beams", [1, 2, 3, 20])
 def test_cached_beam_search_equals_uncached(captioner, features, beams):
+    captioner.decoder.word_bias[END] = -10  # long captions with close choices, so that beams swap places
+    captioner.decoder.word_vectors.weight *= 0.3
+    features = torch.randn(40, *features.shape[1:])
     settings = SearchSettings(beams, max_words=8, length_penalty=1.0)
     cached = beam_search(captioner.decoder, features, settings)
     assert torch.equal(cached, beam_search(Uncached(captioner.decoder), features, settings))
