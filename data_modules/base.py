@@ -59,7 +59,7 @@ class PhotoDataModule(LightningDataModule, ABC, Generic[Item]):
         self.holdout = Path(holdout).expanduser() if holdout else None
         self.batch_size, self.workers, self.predict_split = batch_size, workers, predict_split
         self.download, self.mirror = download, mirror
-        self._held_out = set(read_image_list(self.holdout)) if self.holdout else None
+        self._held_out = set(read_image_list(self.holdout)) if self.holdout else set()
         self._official: dict[SplitName, list[Example[Item]]] = {}
         self._splits: dict[SplitName, Split[Item]] = {}
 
@@ -85,8 +85,13 @@ class PhotoDataModule(LightningDataModule, ABC, Generic[Item]):
             )
         return [name]
 
+    @property
+    def stage(self) -> str:
+        """`fit`, `validate`, `test` or `predict`."""
+        return self.trainer.state.fn.value if self.trainer and self.trainer.state.fn else "fit"
+
     def prepare_data(self) -> None:
-        self.prepare(self.trainer.state.fn.value if self.trainer and self.trainer.state.fn else "fit")
+        self.prepare(self.stage)
 
     def prepare(self, stage: str) -> None:
         """Fetch, read and check all the files that a stage needs."""
@@ -104,7 +109,7 @@ class PhotoDataModule(LightningDataModule, ABC, Generic[Item]):
     def split(self, name: SplitName) -> Split[Item]:
         if name not in self._splits:
             examples = [example for part in self._parts_of(name) for example in self._official_split(part)]
-            if self._held_out is not None and name != "test":
+            if self.holdout and name != "test":
                 examples = self._side_of_holdout(examples, name)
             split = Split(name, examples, content_digests([example.photo.path for example in examples]))
             self._splits[name] = self._without_scored_images(split) if name == "train" else split
@@ -135,7 +140,7 @@ class PhotoDataModule(LightningDataModule, ABC, Generic[Item]):
         return self._official[name]
 
     def _side_of_holdout(self, examples: list[Example[Item]], name: SplitName) -> list[Example[Item]]:
-        listed = self._held_out or set()
+        listed = self._held_out
         side = [example for example in examples if (plain_id(example.photo.id) in listed) == (name == "val")]
         if not side:
             raise UserError(

@@ -25,6 +25,7 @@ from lightning_app.vqa import VQAModule
 from vqa_enrich.checkpoint import Checkpoint
 from vqa_enrich.errors import UserError
 from vqa_enrich.hardware import best_device, has_bfloat16
+from vqa_enrich.metrics.accumulators import headline
 
 _PRECISIONS = ("32-true", "bf16-mixed", "16-mixed")  # those that keep the weights in float32
 
@@ -165,10 +166,7 @@ class TrainingCLI(LightningCLI):
     def _report(self, *notes: str) -> None:
         if self.folder:
             (self.folder / "scores.json").write_text(json.dumps(self.scores, indent=2))
-            shown = {
-                split: {name: value for name, value in scores.items() if not name.startswith("question_type/")}
-                for split, scores in self.scores.items()
-            }
+            shown = {split: headline(scores) for split, scores in self.scores.items()}
             print(score_table(shown), *notes, sep="\n")
 
 

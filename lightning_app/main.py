@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, get_args
 
+from data_modules.archives import Dataset
 from lightning_app import commands, scoring
 from vqa_enrich.errors import UserError
 
@@ -40,8 +41,6 @@ def main(args: Sequence[str] | None = None) -> int:
 
 
 def _parser() -> argparse.ArgumentParser:
-    from data_modules.archives import Dataset
-
     parser = argparse.ArgumentParser("vqa-enrich", description="Train and use an image captioner and a VQA model.")
     subcommands = parser.add_subparsers(metavar="COMMAND", required=True)
     for name, summary in _TRAINING.items():

@@ -22,6 +22,7 @@ from lightning_app.optimization import Optimization
 from lightning_app.overrides import Settings, settings_for_checkpoint
 from vqa_enrich.checkpoint import MANIFEST_KEY, Checkpoint, Task, manifest_entry
 from vqa_enrich.errors import UserError
+from vqa_enrich.metrics.accumulators import headline
 from vqa_enrich.provenance import TrainingImages
 from vqa_enrich.vision.encoder import FrozenEncoder
 
@@ -75,7 +76,7 @@ class TaskModule(LightningModule, ABC, Generic[Settings, Item]):
 
     def prepare_data(self) -> None:
         """Every check comes before the long work of filling the cache."""
-        stage = self.trainer.state.fn.value if self.trainer.state.fn else "fit"
+        stage = self.data.stage
         if stage != "fit" and self.trained_on is None:
             raise UserError(f"`{stage}` needs a trained model. Pass --ckpt_path, or use `load_from_checkpoint`.")
         splits = [self.data.split(name) for name in self.data.splits_for(stage)]
@@ -160,6 +161,5 @@ class TaskModule(LightningModule, ABC, Generic[Settings, Item]):
 
     def _log_scores(self, split: str) -> None:
         self.scores = {name: float(value) for name, value in self.collect_scores().items()}
-        for name, value in self.scores.items():
-            if not name.startswith("question_type/"):  # 65 curves would bury the others
-                self.log(f"{split}/{name}", value, prog_bar=name in ("cider", "accuracy"), sync_dist=True)
+        for name, value in headline(self.scores).items():
+            self.log(f"{split}/{name}", value, prog_bar=name in ("cider", "accuracy"), sync_dist=True)

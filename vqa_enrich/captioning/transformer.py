@@ -5,7 +5,7 @@ keys and values. Only attention sees that padded shape: all else works on the re
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
@@ -141,17 +141,13 @@ class TransformerDecoder(nn.Module):
     def start(self, features: Tensor) -> DecoderState:
         """Takes standardised features [images, rows, channels]."""
         image = self.dropout(self.image_norm(self.project_image(features) + self.image_positions))
-        return DecoderState([layer.read_image(image) for layer in self._layers], None)
+        return DecoderState([cast(Layer, layer).read_image(image) for layer in self.layers], None)
 
     def step(self, state: DecoderState, tokens: Tensor) -> tuple[Tensor, DecoderState]:
         """The next word's logits [images, beams, words] after one more token [images, beams]."""
         column = tokens.unsqueeze(2)
         logits, state = self._decode(state, column, torch.ones_like(column, dtype=torch.bool))
         return logits.unflatten(0, tokens.shape), state
-
-    @property
-    def _layers(self) -> list[Layer]:
-        return [layer for layer in self.layers if isinstance(layer, Layer)]
 
     def _decode(self, state: DecoderState, tokens: Tensor, real: Tensor) -> tuple[Tensor, DecoderState]:
         packing = Packing(real)

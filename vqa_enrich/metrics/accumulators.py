@@ -83,5 +83,10 @@ class VQAAccuracy(_RowMetric):
         )
 
 
+def headline(scores: dict[str, float]) -> dict[str, float]:
+    """All but the scores by question type, whose 65 rows or curves would bury the others."""
+    return {name: value for name, value in scores.items() if not name.startswith("question_type/")}
+
+
 def _tensors(scores: dict[str, float]) -> dict[str, Tensor]:
     return {name: torch.tensor(value, dtype=torch.float64) for name, value in scores.items()}
