@@ -24,7 +24,7 @@ class AnswerMatch(nn.Module):
         super().__init__()
         self.register_buffer("vectors", torch.zeros(answers, channels))
         self.register_buffer("usual", torch.zeros(answers))
-        self.trust = nn.Linear(width, 1)  # high for "What sport is this?", and low for "Is it raining?"
+        self.trust = nn.Linear(width, 1)  # the match bears on "What sport is this?", not on "Is it raining?"
 
     def fit(self, vectors: Tensor, batches: Iterable[Tensor]) -> None:
         """Takes the prompts' vectors [answers, channels] and training features [images, rows, channels]."""

@@ -47,7 +47,7 @@ def pipeline_folder() -> Path:
 
 
 def _fetch(folder: Path) -> None:
-    log.info("Fetching spaCy's %s (15 MB) into %s", folder.name, folder.parent)
+    log.info("Fetching spaCy's %s into %s", folder.name, folder.parent)
     with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
         try:
             with ThreadPoolExecutor(1) as thread:  # a notebook's thread already runs an event loop

@@ -44,7 +44,7 @@ class TextEncoder(nn.Module):
 
     def forward(self, tokens: Tensor) -> Tensor:
         """[texts, length] -> [texts, width]: each channel's largest value over the real words."""
-        with torch.autocast("cpu", enabled=False):  # many small steps, which bfloat16 only slows
+        with torch.autocast("cpu", enabled=False):  # so that rounding doesn't add up from word to word
             states, _ = self.recurrent(self.dropout(self.word_vectors(tokens)))
         return states.masked_fill((tokens == PAD).unsqueeze(2), -torch.inf).amax(1)
 
