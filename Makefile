@@ -5,12 +5,13 @@ DATA ?= data
 
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+KNOWLEDGE_INSTALLED := .venv/.knowledge-installed
 DEV_INSTALLED := .venv/.dev-installed
 
 fit = $(BIN)/vqa-enrich fit --config "conf/$(1)/$(RECIPE).yaml" --config "conf/data/$(or $(DATASET),$(2)).yaml" \
 	--data.root="$(DATA)" $(if $(HOLDOUT),--data.holdout="$(HOLDOUT)")
 
-.PHONY: help install demo train-captioner train-vqa test lint
+.PHONY: help install knowledge demo train-captioner train-vqa results test lint
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-16s %s\n", $$1, $$2}' Makefile
@@ -19,16 +20,22 @@ help: ## List the targets
 
 install: $(INSTALLED) ## Install vqa-enrich into .venv
 
+knowledge: $(KNOWLEDGE_INSTALLED) ## Add what knowledge needs: pyserini, gensim and Java 21
+	@$(BIN)/python -m vqa_enrich.knowledge.requirements
+
 demo: $(INSTALLED) ## Train both models on generated scenes, then ask a question
 	@$(BIN)/vqa-enrich demo $(ARGS)
 
 train-captioner: $(INSTALLED) ## Train a captioner: DATASET=flickr8k|coco
 	@$(call fit,captioner,flickr8k) $(ARGS)
 
-train-vqa: $(INSTALLED) ## Train the module network: DATASET=vqa1|vqa2|okvqa CAPTIONER=runs/captioner.ckpt
+train-vqa: $(INSTALLED) $(if $(findstring knowledge,$(RECIPE) $(ARGS)),knowledge) ## Train the module network: DATASET=vqa1|vqa2|okvqa CAPTIONER=runs/captioner.ckpt
 	@$(call fit,vqa,vqa1) $(if $(CAPTIONER),--model.captioner="$(CAPTIONER)") $(ARGS)
 
-test: $(DEV_INSTALLED) ## Run the tests
+results: knowledge ## Train each recipe that has no result yet, and rewrite the tables in docs/results.md
+	@$(BIN)/python -m benchmarks.recipes "$(DATA)" $(ARGS)
+
+test: $(DEV_INSTALLED) knowledge ## Run the tests
 	$(BIN)/pytest $(ARGS)
 
 lint: $(DEV_INSTALLED) ## Check style, types and the direction of imports
@@ -45,7 +52,12 @@ $(INSTALLED): pyproject.toml | $(BIN)/pip
 	@$(BIN)/pip install --editable . >&2
 	@touch $@
 
+$(KNOWLEDGE_INSTALLED): pyproject.toml | $(BIN)/pip
+	@echo "Installing into .venv with the knowledge extra, which takes a few minutes" >&2
+	@$(BIN)/pip install --editable ".[knowledge]" >&2
+	@touch $@ $(INSTALLED)
+
 $(DEV_INSTALLED): pyproject.toml | $(BIN)/pip
 	@echo "Installing into .venv with the development tools, which takes a few minutes" >&2
 	@$(BIN)/pip install --editable ".[dev]" >&2
-	@touch $@ $(INSTALLED)
+	@touch $@ $(INSTALLED) $(KNOWLEDGE_INSTALLED)

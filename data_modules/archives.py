@@ -1,4 +1,4 @@
-"""The data sets' official zip files, and where their content goes under the data root."""
+"""The data sets' official downloads, and where their content goes under the data root."""
 
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -11,10 +11,11 @@ _FLICKR8K = "https://github.com/jbrownlee/Datasets/releases/download/Flickr8k"
 _COCO = "http://images.cocodataset.org"
 _VQA = "https://s3.amazonaws.com/cvmlp/vqa/mscoco/vqa"
 _OKVQA = "https://okvqa.allenai.org/static/data"
+_DBPEDIA = "http://downloads.dbpedia.org/2016-10/core-i18n/en"
 
 
 class Source(NamedTuple):
-    """A file or folder of a data set, and the zip that holds it."""
+    """A file or folder of a data set, and the zip that holds it. A file in no zip has its own address."""
 
     folder: str  # under the data root; the zip is unpacked here
     member: str  # its path in the zip
@@ -22,6 +23,12 @@ class Source(NamedTuple):
 
     def path(self, root: Path) -> Path:
         return root / self.folder / self.member
+
+
+DBPEDIA_TYPES, DBPEDIA_ABSTRACTS = (
+    Source("knowledge/dbpedia", name, f"{_DBPEDIA}/{name}")
+    for name in ("instance_types_en.ttl.bz2", "long_abstracts_en.ttl.bz2")
+)
 
 
 class Sources(NamedTuple):
@@ -35,7 +42,9 @@ class Sources(NamedTuple):
         return [source for source in (self.listing, self.labels, self.images) if source]
 
 
-def official_splits(dataset: Dataset, full_test: bool = True) -> dict[SplitName, Sources]:
+def official_splits(
+    dataset: Dataset, full_test: bool = True, multiple_choice: bool = False
+) -> dict[SplitName, Sources]:
     """VQA's test split is test-dev unless `full_test`. OK-VQA has none."""
     if dataset == "flickr8k":
         return {"train": _flickr8k("train"), "val": _flickr8k("dev"), "test": _flickr8k("test")}
@@ -45,9 +54,10 @@ def official_splits(dataset: Dataset, full_test: bool = True) -> dict[SplitName,
     if dataset == "okvqa":
         return {"train": _okvqa("train"), "val": _okvqa("val")}
     prefix = "v2_" if dataset == "vqa2" else ""
-    name = f"{prefix}OpenEnded_mscoco_{'test' if full_test else 'test-dev'}2015_questions.json"
+    form = "MultipleChoice" if multiple_choice else "OpenEnded"
+    name = f"{prefix}{form}_mscoco_{'test' if full_test else 'test-dev'}2015_questions.json"
     test = Sources(_coco_images("test2015"), Source(dataset, name, f"{_VQA}/{prefix}Questions_Test_mscoco.zip"))
-    return {"train": _vqa(dataset, prefix, "train"), "val": _vqa(dataset, prefix, "val"), "test": test}
+    return {"train": _vqa(dataset, prefix, form, "train"), "val": _vqa(dataset, prefix, form, "val"), "test": test}
 
 
 def _flickr8k(split: str) -> Sources:
@@ -68,8 +78,8 @@ def _coco(split: str) -> Sources:
     return Sources(_coco_images(f"{split}2014"), Source("coco", f"annotations/captions_{split}2014.json", url))
 
 
-def _vqa(folder: str, prefix: str, split: str) -> Sources:
-    questions, annotations = _question_files(prefix, split)
+def _vqa(folder: str, prefix: str, form: str, split: str) -> Sources:
+    questions, annotations = _question_files(prefix, form, split)
     return Sources(
         _coco_images(f"{split}2014"),
         Source(folder, questions, f"{_VQA}/{prefix}Questions_{split.title()}_mscoco.zip"),
@@ -78,9 +88,9 @@ def _vqa(folder: str, prefix: str, split: str) -> Sources:
 
 
 def _okvqa(split: str) -> Sources:
-    files = (Source("okvqa", name, f"{_OKVQA}/{name}.zip") for name in _question_files("", split))
+    files = (Source("okvqa", name, f"{_OKVQA}/{name}.zip") for name in _question_files("", "OpenEnded", split))
     return Sources(_coco_images(f"{split}2014"), *files)
 
 
-def _question_files(prefix: str, split: str) -> tuple[str, str]:
-    return f"{prefix}OpenEnded_mscoco_{split}2014_questions.json", f"{prefix}mscoco_{split}2014_annotations.json"
+def _question_files(prefix: str, form: str, split: str) -> tuple[str, str]:
+    return f"{prefix}{form}_mscoco_{split}2014_questions.json", f"{prefix}mscoco_{split}2014_annotations.json"

@@ -29,6 +29,7 @@ class PhotoDataModule(LightningDataModule, ABC, Generic[Item]):
     Args:
         root: The folder that holds flickr8k/, coco/, vqa1/ and the others.
         holdout: A file of image ids to validate on. All other train and val images are then trained on.
+        train_on_val: Whether to train on the val split too. Nothing is then validated, and the last epoch is kept.
         batch_size: Images in a batch. Each brings all its captions or questions.
         workers: Loader processes. By default none on a CPU, whose cores the model needs, and up to 4 for a GPU.
         predict_split: The split that `predict` works on.
@@ -45,6 +46,7 @@ class PhotoDataModule(LightningDataModule, ABC, Generic[Item]):
         self,
         root: str = "data",
         holdout: str | None = None,
+        train_on_val: bool = False,
         batch_size: int = 32,
         workers: int | None = None,
         predict_split: SplitName = "test",
@@ -55,6 +57,9 @@ class PhotoDataModule(LightningDataModule, ABC, Generic[Item]):
         require_positive("data", batch_size=batch_size)
         if workers is not None and workers < 0:
             raise UserError(f"data.workers must be at least 0, but is {workers}.")
+        if holdout and train_on_val:
+            raise UserError("HOLDOUT already trains on the val images that it doesn't list. Drop data.train_on_val.")
+        self.train_on_val = train_on_val
         self.root = Path(root).expanduser()
         self.holdout = Path(holdout).expanduser() if holdout else None
         self.batch_size, self.workers, self.predict_split = batch_size, workers, predict_split
@@ -74,7 +79,7 @@ class PhotoDataModule(LightningDataModule, ABC, Generic[Item]):
         """A fit ends by scoring the test split, where that can be done."""
         scored: list[SplitName] = ["val", "test"] if self.has_test_labels else ["val"]
         if stage == "fit":
-            return ["train", *scored]
+            return ["train", *(scored[1:] if self.train_on_val else scored)]
         name: SplitName = "val" if stage == "validate" else "test" if stage == "test" else self.predict_split
         if name not in self.sources():
             raise UserError(f"{self.dataset} has no test split. Use `validate`, or --data.predict_split=val.")
@@ -117,13 +122,14 @@ class PhotoDataModule(LightningDataModule, ABC, Generic[Item]):
 
     def describe_training(self) -> str:
         held_out = f", with {self.holdout.name} held out" if self.holdout else ""
-        return f"{len(self.split('train').examples):,} images of {self.dataset}{held_out}"
+        with_val = ", its val split included" if self.train_on_val else ""
+        return f"{len(self.split('train').examples):,} images of {self.dataset}{held_out}{with_val}"
 
     def train_dataloader(self) -> DataLoader[Any]:
         return self._loader("train", shuffle=True)
 
-    def val_dataloader(self) -> DataLoader[Any]:
-        return self._loader("val")
+    def val_dataloader(self) -> DataLoader[Any] | list[DataLoader[Any]]:
+        return self._loader("val") if "val" in self.splits_for(self.stage) else []
 
     def test_dataloader(self) -> DataLoader[Any]:
         return self._loader("test")
@@ -132,7 +138,8 @@ class PhotoDataModule(LightningDataModule, ABC, Generic[Item]):
         return self._loader(self.predict_split)
 
     def _parts_of(self, name: SplitName) -> Sequence[SplitName]:
-        return ["train", "val"] if self.holdout and name != "test" else [name]
+        pooled = (self.holdout and name != "test") or (self.train_on_val and name == "train")
+        return ["train", "val"] if pooled else [name]
 
     def _official_split(self, name: SplitName) -> list[Example[Item]]:
         if name not in self._official:

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.utils.data import Dataset
 
-from data_modules.features import Features
+from data_modules.features import ImageTensors
 from vqa_enrich.nmn.inputs import EncodedQuestions, SoftTargets
 from vqa_enrich.nmn.network import NMNInput
 from vqa_enrich.padding import Ragged
@@ -20,7 +20,7 @@ from vqa_enrich.padding import Ragged
 
 class CaptionBatch(NamedTuple):
     images: Tensor  # [images]: positions in the split's examples
-    features: Tensor  # [images, rows, channels]
+    features: Tensor  # [images, rows, channels], or pixels for a fine-tuned encoder
     captions: Tensor  # [images, captions, length], padded both ways
 
 
@@ -31,7 +31,7 @@ class QuestionBatch(NamedTuple):
 
 
 class _ByImage(Dataset[Any]):
-    def __init__(self, features: Features, counts: np.ndarray) -> None:
+    def __init__(self, features: ImageTensors, counts: np.ndarray) -> None:
         self._features, self._counts = features, counts
         self._starts = counts.cumsum() - counts
 
@@ -46,7 +46,7 @@ class _ByImage(Dataset[Any]):
 
 
 class CaptionDataset(_ByImage):
-    def __init__(self, features: Features, counts: np.ndarray, captions: Sequence[Sequence[int]]) -> None:
+    def __init__(self, features: ImageTensors, counts: np.ndarray, captions: Sequence[Sequence[int]]) -> None:
         super().__init__(features, counts)
         self._captions = Ragged(captions)
 
@@ -60,7 +60,9 @@ class CaptionDataset(_ByImage):
 
 
 class QuestionDataset(_ByImage):
-    def __init__(self, features: Features, counts: np.ndarray, text: EncodedQuestions, targets: SoftTargets) -> None:
+    def __init__(
+        self, features: ImageTensors, counts: np.ndarray, text: EncodedQuestions, targets: SoftTargets
+    ) -> None:
         super().__init__(features, counts)
         self._text, self._targets = text, targets
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import msgspec
 
 from data_modules.files import read_json, require_unique
+from data_modules.image_lists import plain_id
 from data_modules.records import Example, Photo
 from vqa_enrich.errors import UserError, some_of
 
@@ -51,6 +52,14 @@ def read_images(path: Path, images: Path) -> list[Example[str]]:
 
 def read_references(path: Path) -> dict[str, list[str]]:
     return _by_image(path, read_json(path, _Captions, _ANNOTATIONS).annotations)
+
+
+def read_first_captions(path: Path) -> dict[str, str]:
+    """Each image's first caption, by its plain id, from annotations or from results."""
+    expected = 'JSON in COCO\'s format: [{"image_id", "caption"}], alone or as "annotations"'
+    content = read_json(path, _Captions | list[_Caption], expected)  # type: ignore[arg-type]
+    captions = _by_image(path, content if isinstance(content, list) else content.annotations)
+    return {plain_id(image): texts[0] for image, texts in captions.items()}
 
 
 def read_caption_results(path: Path) -> dict[str, str]:

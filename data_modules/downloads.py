@@ -23,7 +23,7 @@ _TIMEOUT_SECONDS = (10, 60)  # to connect, and between bytes
 _RAW_BYTES = {"Accept-Encoding": "identity"}  # so that sizes and ranges count the zip's own bytes
 
 
-class _Zip(NamedTuple):
+class _Download(NamedTuple):
     url: str
     path: Path
     members: list[str]  # those that are wanted
@@ -48,6 +48,9 @@ def provide(root: Path, sources: Iterable[Source], download: bool = True, mirror
             for file in _zips_of_missing(root, sources, mirror):  # another run may have held the lock
                 if file.path.exists():
                     _unpack(file, file.path)
+                elif file.path.suffix != ".zip":
+                    _download(file)
+                    file.partial.rename(file.path)
                 else:
                     _download(file)
                     _unpack(file, file.partial)
@@ -60,7 +63,7 @@ def provide(root: Path, sources: Iterable[Source], download: bool = True, mirror
         raise _do_by_hand(_zips_of_missing(root, sources, mirror), f"{cause}; a new run resumes") from error
 
 
-def _zips_of_missing(root: Path, sources: Sequence[Source], mirror: str | None) -> list[_Zip]:
+def _zips_of_missing(root: Path, sources: Sequence[Source], mirror: str | None) -> list[_Download]:
     wanted = defaultdict(list)
     for source in dict.fromkeys(sources):
         path = source.path(root)
@@ -68,18 +71,19 @@ def _zips_of_missing(root: Path, sources: Sequence[Source], mirror: str | None) 
             name = PurePosixPath(source.url).name
             url = f"{mirror.rstrip('/')}/{name}" if mirror else source.url
             wanted[url, root / source.folder / name].append(source.member)
-    return [_Zip(url, path, members) for (url, path), members in wanted.items()]
+    return [_Download(url, path, members) for (url, path), members in wanted.items()]
 
 
-def _do_by_hand(zips: Sequence[_Zip], cause: str) -> UserError:
+def _do_by_hand(zips: Sequence[_Download], cause: str) -> UserError:
     lines = [f"Some data files are missing. {cause}. Check the data root (DATA, --data.root), or do this:"]
     for file in zips:
-        lines.append(f"  Put {file.url} in {file.path.parent}, for")
-        lines += (f"    {file.path.parent / member}" for member in file.members)
+        packed = file.members if file.path.suffix == ".zip" else []
+        lines.append(f"  Put {file.url} in {file.path.parent}{', for' if packed else ''}")
+        lines += (f"    {file.path.parent / member}" for member in packed)
     return UserError("\n".join(lines))
 
 
-def _state_size(root: Path, zips: Sequence[_Zip]) -> None:
+def _state_size(root: Path, zips: Sequence[_Download]) -> None:
     sizes = []
     for file in zips:
         response = requests.head(file.url, headers=_RAW_BYTES, timeout=_TIMEOUT_SECONDS, allow_redirects=True)
@@ -101,7 +105,7 @@ def _require_room(folder: Path, needed: int) -> None:
         )
 
 
-def _download(file: _Zip) -> None:
+def _download(file: _Download) -> None:
     file.path.parent.mkdir(parents=True, exist_ok=True)
     start = file.partial.stat().st_size if file.partial.exists() else 0
     headers = _RAW_BYTES | ({"Range": f"bytes={start}-"} if start else {})
@@ -118,7 +122,7 @@ def _download(file: _Zip) -> None:
                 bar.update(output.write(chunk))
 
 
-def _unpack(file: _Zip, location: Path) -> None:
+def _unpack(file: _Download, location: Path) -> None:
     """Through a scratch folder, so that a file or folder which has its proper name is whole."""
     scratch = file.path.with_name(f".{file.path.name}.unpacking")
     try:

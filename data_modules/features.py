@@ -1,9 +1,10 @@
-"""Image files -> content digests -> features, each computed once."""
+"""What a model reads of each image: features that are computed once, pixels, or nothing."""
 
 import logging
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 import torch
@@ -13,8 +14,10 @@ from tqdm import tqdm
 from data_modules.cache import Table
 from vqa_enrich.digests import file_digest
 from vqa_enrich.errors import UserError, some_of
+from vqa_enrich.nmn.inputs import no_features
 from vqa_enrich.progress import in_batches, readable_size
 from vqa_enrich.vision.encoder import FrozenEncoder
+from vqa_enrich.vision.images import PixelReader
 
 log = logging.getLogger(__name__)
 
@@ -43,6 +46,27 @@ def content_digests(paths: Sequence[Path]) -> list[str]:
     return [table[stamp].decode() for stamp in stamps]
 
 
+class ImageTensors(Protocol):
+    def read(self, positions: Sequence[int] | np.ndarray) -> Tensor:
+        """A row for each of these positions in a list of images."""
+
+
+class Pixels:
+    """For an encoder that is being fine-tuned."""
+
+    def __init__(self, reader: PixelReader, paths: Sequence[Path]) -> None:
+        self._reader, self._paths = reader, np.array(list(map(str, paths)))  # workers share an array without copying
+
+    def read(self, positions: Sequence[int] | np.ndarray) -> Tensor:
+        """uint8 [images, size, size, 3]."""
+        return next(self._reader.batches(self._paths[positions].tolist(), len(positions)))
+
+
+class NoFeatures:
+    def read(self, positions: Sequence[int] | np.ndarray) -> Tensor:
+        return no_features(len(positions))
+
+
 class Features:
     """The cached features of a list of images, read by position in that list."""
 
@@ -62,9 +86,13 @@ class Features:
 
     def sample(self, limit: int = 4096, batch_size: int = 64) -> Iterator[Tensor]:
         """Batches of up to `limit` evenly spaced images, enough for per-channel statistics."""
-        positions = np.linspace(0, len(self) - 1, min(limit, len(self))).astype(int)
+        positions = evenly_spaced(len(self), limit)
         for start in range(0, len(positions), batch_size):
             yield self.read(positions[start : start + batch_size])
+
+
+def evenly_spaced(count: int, limit: int) -> np.ndarray:
+    return np.linspace(0, count - 1, min(limit, count)).astype(int)
 
 
 def cached_features(encoder: FrozenEncoder, paths: Sequence[Path], digests: Sequence[str]) -> Features:

@@ -1,4 +1,4 @@
-"""Generated captions, question layouts and text vectors, each computed once."""
+"""Generated captions, parses, retrieved articles and text vectors, each computed once."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,11 +9,13 @@ import torch
 from torch import Tensor
 
 from data_modules.cache import Table
-from data_modules.features import cached_features
+from data_modules.features import ImageTensors, Pixels, cached_features
 from vqa_enrich.captioning.frozen import FrozenCaptioner
-from vqa_enrich.nmn.layouts import Layout, LayoutSettings, Parse, make_layout
+from vqa_enrich.knowledge.index import Hit, KnowledgeIndex
+from vqa_enrich.nmn.layouts import Parse
 from vqa_enrich.nmn.parsing import parse_questions, parser_identity
 from vqa_enrich.progress import in_batches
+from vqa_enrich.vision.encoder import images_at_once
 from vqa_enrich.vision.text_tower import TextTower
 
 
@@ -21,15 +23,21 @@ def cached_captions(captioner: FrozenCaptioner, paths: Sequence[Path], digests: 
     table = Table("captions", captioner.identity)
     if new := table.missing(digests):
         path_of = dict(zip(digests, paths, strict=True))
-        features = cached_features(captioner.encoder, [path_of[digest] for digest in new], new)
+        new_paths = [path_of[digest] for digest in new]
+        images: ImageTensors
+        if tuned := captioner.network.encoder:
+            images, batch_size = Pixels(tuned.reader, new_paths), images_at_once(captioner.device)
+        else:
+            assert captioner.encoder
+            images, batch_size = cached_features(captioner.encoder, new_paths, new), 128
         table.write(
-            {new[i]: text.encode() for i, text in zip(batch, captioner.caption(features.read(batch)), strict=True)}
-            for batch in in_batches(range(len(new)), 128, "Captioning images")
+            {new[i]: text.encode() for i, text in zip(batch, captioner.caption(images.read(batch)), strict=True)}
+            for batch in in_batches(range(len(new)), batch_size, "Captioning images")
         )
     return [table[digest].decode() for digest in digests]
 
 
-def cached_layouts(questions: Sequence[str], settings: LayoutSettings) -> list[Layout]:
+def cached_parses(questions: Sequence[str]) -> list[Parse]:
     table = Table("parses", parser_identity())
     if new := table.missing(questions):
         table.write(
@@ -37,8 +45,21 @@ def cached_layouts(questions: Sequence[str], settings: LayoutSettings) -> list[L
             for batch in in_batches(new, 2048, "Parsing questions")
         )
     decode = msgspec.json.Decoder(Parse).decode
-    layouts = {question: make_layout(decode(table[question]), settings) for question in set(questions)}
-    return [layouts[question] for question in questions]
+    parses = {question: decode(table[question]) for question in set(questions)}
+    return [parses[question] for question in questions]
+
+
+def cached_knowledge(index: KnowledgeIndex, parses: Sequence[Parse]) -> np.ndarray:
+    """The mean vector of each question's articles: float16 [questions, width]."""
+    table, queries = Table("articles", index.identity), ["\t".join(parse.nouns) for parse in parses]
+    if new := table.missing(queries):
+        table.write(
+            {query: msgspec.json.encode(index.search(query.split("\t"))) for query in batch}
+            for batch in in_batches(new, 1024, "Retrieving articles")
+        )
+    decode = msgspec.json.Decoder(list[Hit]).decode
+    vectors = {query: index.mean_vector(decode(table[query])) for query in set(queries)}
+    return np.stack([vectors[query] for query in queries])
 
 
 def cached_text_vectors(tower: TextTower, texts: Sequence[str]) -> Tensor:

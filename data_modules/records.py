@@ -21,6 +21,7 @@ class Question(NamedTuple):
     answers: tuple[str, ...] = ()  # none in a test split
     answer_type: str = ""  # for reports only: it gives the answer away
     question_type: str = ""
+    choices: tuple[str, ...] = ()  # of a multiple-choice question
 
 
 Item = TypeVar("Item", str, Question)  # a caption or a question

@@ -16,6 +16,7 @@ class _Question(msgspec.Struct, gc=False):
     question_id: int
     image_id: int
     question: str
+    multiple_choices: tuple[str | int, ...] = ()
 
 
 class _Answer(msgspec.Struct, gc=False):
@@ -46,21 +47,26 @@ class _Annotations(msgspec.Struct):
     annotations: list[Annotation]
 
 
-def read_questions(path: Path, annotations_path: Path | None) -> dict[int, list[Question]]:
+def read_questions(
+    path: Path, annotations_path: Path | None, multiple_choice: bool = False
+) -> dict[int, list[Question]]:
     """Each image id's questions, with their answers if there is a file of them."""
     expected = 'JSON in VQA\'s format: {"questions": [{"question_id", "image_id", "question"}]}'
     questions = read_json(path, _Questions, expected).questions
     require_unique(path, "question_id", (question.question_id for question in questions))
     if long := [q.question_id for q in questions if len(q.question) > MAX_QUESTION_CHARACTERS]:
         raise UserError(f"In {path}, shorten question_id {some_of(long)} to {MAX_QUESTION_CHARACTERS:,} characters.")
+    if multiple_choice and (bare := [q.question_id for q in questions if not q.multiple_choices]):
+        raise UserError(f'{path} has no "multiple_choices" for question_id {some_of(bare)}. Use the official file.')
 
     annotations = read_annotations(annotations_path) if annotations_path else {}
     by_image, unanswered = defaultdict(list), []
     for question in questions:
-        record = Question(question.question_id, question.question)
+        choices = tuple(sys.intern(str(choice)) for choice in question.multiple_choices) if multiple_choice else ()
+        record = Question(question.question_id, question.question, choices=choices)
         found = annotations.get(question.question_id)
         if found and found.image_id in (None, question.image_id):
-            record = Question(record.id, record.text, found.texts(), found.answer_type, found.question_type)
+            record = Question(record.id, record.text, found.texts(), found.answer_type, found.question_type, choices)
         elif annotations_path:
             unanswered.append(question.question_id)
         by_image[question.image_id].append(record)

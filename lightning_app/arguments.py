@@ -8,7 +8,7 @@ from pathlib import Path
 
 from jsonargparse import ArgumentParser, Namespace
 
-from lightning_app.recipes import default_recipe
+from lightning_app.recipes import default_recipe, with_bases
 from vqa_enrich.checkpoint import Checkpoint, Task
 from vqa_enrich.errors import UserError
 
@@ -27,6 +27,7 @@ def parse_over_checkpoint(parser: ArgumentParser, args: list[str]) -> tuple[Name
             f"There is no config file {absent[0]}. " + (f"Choose from: {others}." if others else "Check it.")
         )
 
+    options = with_bases(options)
     checkpoint = Checkpoint.read(given.ckpt_path) if given.ckpt_path not in (None, "null") else None
     if checkpoint:  # so that the checkpoint alone is a whole command
         options = ["--config", default_recipe(checkpoint.manifest.task), "--run.link=null", *options]
@@ -60,9 +61,11 @@ def _peek(args: list[str]) -> argparse.Namespace:
 
 def _parse(parser: ArgumentParser, args: list[str]) -> Namespace:
     try:
-        return parser.parse_args(args)
+        config = parser.parse_args(args)
     except argparse.ArgumentError as error:
         raise UserError(_unknown_option(parser, args, str(error)) or _in_short(str(error))) from error
+    config[args[0]].base = None  # a saved config has every setting, and needs no other file
+    return config
 
 
 def _unknown_option(parser: ArgumentParser, args: list[str], message: str) -> str | None:

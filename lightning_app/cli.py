@@ -4,6 +4,7 @@ import json
 import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from lightning.pytorch.utilities import rank_zero_only
 from data_modules.base import PhotoDataModule
 from lightning_app.arguments import parse_over_checkpoint
 from lightning_app.default_captioner import default_captioner
+from lightning_app.default_index import default_index
 from lightning_app.optimization import require_last_step
 from lightning_app.runs import RunSettings, SaveConfig, claim_folder, point_link
 from lightning_app.tables import score_table
@@ -65,6 +67,7 @@ class TrainingCLI(LightningCLI):
                     self.folder.rmdir()
 
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+        parser.add_argument("--base", type=str | None, help="In a config file: another one, which is read first.")
         parser.add_argument("--run", type=RunSettings, default=RunSettings())
         parser.add_lightning_class_args(ModelCheckpoint, "checkpoint")
         parser.add_lightning_class_args(EarlyStopping, "early_stopping")
@@ -104,6 +107,8 @@ class TrainingCLI(LightningCLI):
 
         self._keeper: ModelCheckpoint = config.checkpoint
         self._keeper.dirpath = self._keeper.dirpath or str(folder.resolve() / "checkpoints")
+        if self.datamodule.train_on_val:  # no score can choose, so each epoch replaces the last
+            self._keeper.monitor, self._keeper.filename = None, "final"
         if self.subcommand != "fit" or config.trainer.enable_checkpointing is False:
             config.checkpoint, options["enable_checkpointing"] = Callback(), False
         return super().instantiate_trainer(**options, **_automatic_options(config.trainer, folder))
@@ -114,7 +119,14 @@ class TrainingCLI(LightningCLI):
 
     def before_fit(self) -> None:
         require_last_step(self.trainer)
-        if isinstance(self.model, VQAModule) and self.model.settings.use_caption and self.model.captioner is None:
+        if not isinstance(self.model, VQAModule):
+            return
+        settings = self.model.settings
+        if settings.use_knowledge and settings.knowledge.index is None:
+            folder = str(default_index(self.runs, self.datamodule))
+            self.model.settings = replace(settings, knowledge=replace(settings.knowledge, index=folder))
+            self.config.fit.model.init_args.network.knowledge.index = folder
+        if self.model.lacks_captions:
             path = default_captioner(self.runs, self.datamodule, self.run.captioner_recipe)
             self.model.use_captioner(Checkpoint.read(path, "captioner"))
             self.config.fit.model.init_args.captioner = str(path)
@@ -167,7 +179,7 @@ class TrainingCLI(LightningCLI):
         if self.folder:
             (self.folder / "scores.json").write_text(json.dumps(self.scores, indent=2))
             shown = {split: headline(scores) for split, scores in self.scores.items()}
-            print(score_table(shown), *notes, sep="\n")
+            print(*([score_table(shown)] if shown else []), *notes, sep="\n")
 
 
 def _automatic_options(given: Any, folder: Path) -> dict[str, Any]:

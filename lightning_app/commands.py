@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 import vqa_enrich
-from data_modules.archives import Dataset, official_splits
+from data_modules.archives import DBPEDIA_ABSTRACTS, DBPEDIA_TYPES, Dataset, official_splits
 from vqa_enrich.errors import UserError, first_line
 from vqa_enrich.nmn.layouts import LayoutSettings, check_question, make_layout
 
@@ -21,6 +21,7 @@ _EXPECTED_WARNINGS = (
     "The dirpath has changed",
     "Using `DistributedSampler`",  # our metrics count a repeated item once
     "Be aware that when using `ckpt_path`",
+    "Total length of `list` across ranks is zero",  # no validation with train_on_val
     ".*LeafSpec",
 )
 
@@ -50,10 +51,12 @@ def caption(model: Path, images: list[Path], as_json: bool) -> None:
         tqdm.write(json.dumps({"image": str(path), "caption": text}) if as_json else f"{path}\t{text}")
 
 
-def ask(model: Path, image: Path, question: str, as_json: bool) -> None:
-    """Answer a question about an image. Prints the answer; --json adds its confidence, layout and caption."""
+def ask(
+    model: Path, image: Path, question: str, choices: list[str], caption: str | None, index: Path | None, as_json: bool
+) -> None:
+    """Answer a question about an image. Prints the answer; --json adds its confidence and what the model read."""
     check_question(question)
-    answer = vqa_enrich.load(model).ask(image, question)
+    answer = vqa_enrich.load(model, index=index).ask(image, question, choices, caption)
     alternatives = [alternative._asdict() for alternative in answer.alternatives]
     row = {"image": str(image), "question": question, **answer._asdict(), "alternatives": alternatives}
     print(json.dumps(row) if as_json else answer.answer)
@@ -67,10 +70,32 @@ def layout(question: str, parse: Literal["short", "longest"]) -> None:
     print(make_layout(parse_questions([question])[0], LayoutSettings(parse)))
 
 
-def download(dataset: Dataset, root: Path, test: bool, mirror: str | None) -> None:
+def index(sources: list[Path], out: Path, vectors: str, epochs: int) -> None:
+    """Build a knowledge index from DBpedia dumps or JSON Lines. Films, songs, albums and the like are dropped."""
+    from data_modules.indexing import build_index
+
+    manifest = build_index(sources, out.expanduser(), vectors, epochs)
+    print(f"{out}: {manifest.articles:,} articles, and {manifest.dropped:,} dropped")
+
+
+def articles(index: Path, question: str, count: int) -> None:
+    """Show the titles that a question retrieves from a knowledge index, the best first."""
+    from vqa_enrich.knowledge.index import KnowledgeIndex, KnowledgeSettings
+    from vqa_enrich.nmn.parsing import parse_questions
+
+    check_question(question)
+    for hit in KnowledgeIndex(KnowledgeSettings(str(index), count)).search(parse_questions([question])[0].nouns):
+        print(hit.title)
+
+
+def download(dataset: Dataset | Literal["dbpedia"], root: Path, test: bool, mirror: str | None) -> None:
     """Fetch a data set's train and val splits now. Training does the same for what it misses."""
     from data_modules.downloads import provide
 
+    if dataset == "dbpedia":
+        provide(root, [DBPEDIA_TYPES, DBPEDIA_ABSTRACTS], mirror=mirror)
+        print(root / DBPEDIA_TYPES.folder)
+        return
     splits = (sources for name, sources in official_splits(dataset).items() if test or name != "test")
     provide(root, (file for sources in splits for file in sources.files()), mirror=mirror)
     print(root / dataset)

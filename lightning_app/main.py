@@ -54,10 +54,24 @@ def _parser() -> argparse.ArgumentParser:
     ask.add_argument("model", metavar="MODEL", type=Path, help="a VQA model's checkpoint")
     ask.add_argument("image", metavar="IMAGE", type=Path)
     ask.add_argument("question", metavar="QUESTION")
+    ask.add_argument("--choices", metavar="ANSWER", nargs="+", default=[], help="answer with the best of these")
+    ask.add_argument("--caption", metavar="TEXT", help="a caption to read instead of the captioner's")
+    ask.add_argument("--index", metavar="FOLDER", type=Path, help="the model's knowledge index, if it has moved")
 
     layout = _add(subcommands, "layout", commands.layout)
     layout.add_argument("question", metavar="QUESTION")
     layout.add_argument("--parse", choices=["short", "longest"], default="longest", help="default: longest")
+
+    index = _add(subcommands, "index", commands.index)
+    index.add_argument("sources", metavar="FILE_OR_FOLDER", type=Path, nargs="+", help="abstracts and instance types")
+    index.add_argument("--out", metavar="FOLDER", type=Path, default=Path("runs/index"), help="default: runs/index")
+    index.add_argument("--vectors", metavar="NAME", default="doc2vec", help="doc2vec (default), or a sentence encoder")
+    index.add_argument("--epochs", type=int, default=10, help="Doc2Vec's passes; default: 10")
+
+    articles = _add(subcommands, "articles", commands.articles)
+    articles.add_argument("index", metavar="INDEX", type=Path)
+    articles.add_argument("question", metavar="QUESTION")
+    articles.add_argument("--count", type=int, default=3, help="default: 3")
 
     score = subcommands.add_parser("score", help="Score a file of captions or answers.")
     kinds = score.add_subparsers(metavar="KIND", required=True)
@@ -69,9 +83,10 @@ def _parser() -> argparse.ArgumentParser:
     vqa.add_argument("annotations", metavar="ANNOTATIONS", type=Path)
     vqa.add_argument("--subset", action="store_true", help="score the answered questions alone")
     vqa.add_argument("--question-types", action="store_true", help="add the score of each question type")
+    vqa.add_argument("--against", metavar="OTHER", type=Path, help="add the gain over these results, with its interval")
 
     download = _add(subcommands, "download", commands.download)
-    download.add_argument("dataset", choices=get_args(Dataset))
+    download.add_argument("dataset", choices=[*get_args(Dataset), "dbpedia"])
     download.add_argument("--root", type=Path, default=Path("data"), help="default: data")
     download.add_argument("--test", action="store_true", help="fetch the test split too")
     download.add_argument("--mirror", metavar="URL", help="a folder that has the official zip files")

@@ -1,12 +1,14 @@
-"""AdamW with a warm-up and a cosine decay, over however many steps the run has."""
+"""Optimisers and learning rate schedules."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any, Literal
 
 from lightning import LightningModule, Trainer
 from lightning.pytorch.utilities.types import OptimizerLRSchedulerConfig
-from torch.optim import AdamW
-from torch.optim.lr_scheduler import LambdaLR
+from torch.optim import Adadelta, Adam, Optimizer, RMSprop
+from torch.optim.lr_scheduler import LambdaLR, StepLR
 
 from vqa_enrich.errors import UserError, require_fraction, require_positive
 
@@ -16,36 +18,72 @@ class Optimization:
     """How the weights are updated.
 
     Args:
-        learning_rate: The rate at the end of the warm-up.
-        weight_decay: Applies to matrices, not to biases and norms.
-        warmup: The share of the steps in which the rate rises from zero.
+        optimizer: Adadelta has rho 0.95, and RMSprop has alpha 0.99.
+        learning_rate: The highest rate.
+        weight_decay: Applies to matrices, not to biases and norms. `adamw` shrinks them by this share of the rate.
+            The others act as if the loss had this many times the sum of their squares.
+        schedule: `cosine` warms up and falls to zero at the last step. `step` falls by `step_factor` at intervals.
+        warmup: The share of a cosine schedule's steps in which the rate rises from zero.
+        step_epochs: The epochs between the falls of a step schedule.
+        step_factor: What each fall multiplies the rate by.
+        encoder_rate: A fine-tuned encoder's rate, as a share of the others'.
     """
 
+    optimizer: Literal["adamw", "adam", "adadelta", "rmsprop"] = "adamw"
     learning_rate: float = 1e-3
     weight_decay: float = 0.1
+    schedule: Literal["cosine", "step", "constant"] = "cosine"
     warmup: float = 0.05
+    step_epochs: int = 5
+    step_factor: float = 0.9
+    encoder_rate: float = 0.1
 
     def __post_init__(self) -> None:
-        require_positive("optimization", learning_rate=self.learning_rate)
+        require_positive("optimization", learning_rate=self.learning_rate, encoder_rate=self.encoder_rate)
+        require_positive("optimization", step_epochs=self.step_epochs, step_factor=self.step_factor)
         require_fraction("optimization", warmup=self.warmup)
         if self.weight_decay < 0:
             raise UserError(f"optimization.weight_decay must be at least 0, but is {self.weight_decay}.")
 
+    @property
+    def kind(self) -> str:
+        """What a checkpoint's optimiser state depends on."""
+        return f"{self.optimizer} with a {self.schedule} schedule"
+
     def configure(self, module: LightningModule) -> OptimizerLRSchedulerConfig:
         require_last_step(module.trainer)
-        steps = module.trainer.estimated_stepping_batches
-        groups = [
-            {"params": [p for p in module.parameters() if p.ndim > 1], "weight_decay": self.weight_decay},
-            {"params": [p for p in module.parameters() if p.ndim <= 1], "weight_decay": 0.0},
-        ]
+        optimizer = self._optimizer(module)
+        if self.schedule == "cosine":
+            factor = _warm_cosine(module.trainer.estimated_stepping_batches, self.warmup)
+            return {
+                "optimizer": optimizer,
+                "lr_scheduler": {"scheduler": LambdaLR(optimizer, factor), "interval": "step"},
+            }
+        falls = StepLR(optimizer, self.step_epochs, self.step_factor if self.schedule == "step" else 1)
+        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": falls, "interval": "epoch"}}
+
+    def _optimizer(self, module: LightningModule) -> Optimizer:
+        decay = self.weight_decay if self.optimizer == "adamw" else 2 * self.weight_decay  # the gradient of a square
+        weights: dict[tuple[float, float], list[Any]] = {}
+        for name, weight in module.named_parameters():
+            share = self.encoder_rate if name.startswith("network.encoder.") else 1
+            weights.setdefault((share * self.learning_rate, decay if weight.ndim > 1 else 0), []).append(weight)
+        groups = [{"params": group, "lr": rate, "weight_decay": decay} for (rate, decay), group in weights.items()]
+        if self.optimizer == "adadelta":
+            return Adadelta(groups, rho=0.95)
+        if self.optimizer == "rmsprop":
+            return RMSprop(groups, alpha=0.99)
         # Lightning refuses to clip the gradients of a fused optimiser.
-        optimizer = AdamW(groups, self.learning_rate, fused=not module.trainer.gradient_clip_val)
+        fused = not module.trainer.gradient_clip_val
+        return Adam(groups, fused=fused, decoupled_weight_decay=self.optimizer == "adamw")
 
-        def factor(step: int) -> float:
-            rising = min(1, (step + 1) / max(1, self.warmup * steps))
-            return rising * (1 + math.cos(math.pi * step / max(1, steps))) / 2
 
-        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": LambdaLR(optimizer, factor), "interval": "step"}}
+def _warm_cosine(steps: float, warmup: float) -> Callable[[int], float]:
+    def factor(step: int) -> float:
+        rising = min(1, (step + 1) / max(1, warmup * steps))
+        return rising * (1 + math.cos(math.pi * step / max(1, steps))) / 2
+
+    return factor
 
 
 def require_last_step(trainer: Trainer) -> None:

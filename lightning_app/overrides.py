@@ -9,14 +9,15 @@ from typing import Any, TypeVar
 from vqa_enrich.captioning.captioner import CaptionerSettings
 from vqa_enrich.checkpoint import Checkpoint
 from vqa_enrich.errors import UserError
+from vqa_enrich.knowledge.index import KnowledgeSettings
 from vqa_enrich.nmn.network import NMNSettings
 
 log = logging.getLogger(__name__)
 
 Settings = TypeVar("Settings", CaptionerSettings, NMNSettings)
 
-# An encoder is known by its revision, so its folder may move.
-_FREE = re.compile(r"search\..*|.*dropout|encoder\.(precision|name)")
+# An encoder is known by its revision and an index by its fingerprint, so their folders may move.
+_FREE = re.compile(r"search\..*|.*dropout|encoder\.(precision|name)|knowledge\.index|decoder\.pretrained")
 
 
 def settings_for_checkpoint(given: Settings, checkpoint: Checkpoint) -> Settings:
@@ -24,7 +25,9 @@ def settings_for_checkpoint(given: Settings, checkpoint: Checkpoint) -> Settings
     stored = checkpoint.settings()
     if given.encoder.revision is None and given.encoder.name == stored.encoder.name:
         given = replace(given, encoder=replace(given.encoder, revision=stored.encoder.revision))
-    given = replace(given, encoder=given.encoder.pinned())
+    if isinstance(stored, NMNSettings):
+        given = _with_stored_index(given, stored.knowledge)
+    given = given.pinned()
     for (name, value), (_, trained) in zip(_flat(asdict(given)), _flat(asdict(stored)), strict=True):
         if value == trained:
             continue
@@ -35,6 +38,11 @@ def settings_for_checkpoint(given: Settings, checkpoint: Checkpoint) -> Settings
             )
         log.info("Using network.%s=%s instead of the checkpoint's %s", name, value, trained)
     return given
+
+
+def _with_stored_index(given: Any, stored: KnowledgeSettings) -> Any:
+    knowledge = replace(given.knowledge, index=given.knowledge.index or stored.index, fingerprint=stored.fingerprint)
+    return replace(given, knowledge=knowledge)
 
 
 def _flat(tree: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -2,10 +2,14 @@
 
 import json
 import logging
+from collections import defaultdict
+from collections.abc import Mapping
 from pathlib import Path
 
+from data_modules.vqa_format import Annotation, read_annotations, read_answer_results
 from lightning_app.tables import score_table
 from vqa_enrich.errors import UserError, some_of
+from vqa_enrich.metrics.vqa import Graded, credit, vqa_scores
 
 log = logging.getLogger(__name__)
 
@@ -24,12 +28,35 @@ def score_captions(results: Path, references: Path, as_json: bool) -> None:
     print(json.dumps(scores) if as_json else score_table({"score": scores}))
 
 
-def score_vqa(results: Path, annotations: Path, as_json: bool, subset: bool, question_types: bool) -> None:
+def score_vqa(
+    results: Path, annotations: Path, as_json: bool, subset: bool, question_types: bool, against: Path | None
+) -> None:
     """The official VQA accuracy, times 100, or exact match where a question has one answer. Takes VQA's formats."""
-    from data_modules.vqa_format import read_annotations, read_answer_results
-    from vqa_enrich.metrics.vqa import Graded, credit, vqa_scores
+    truths = read_annotations(annotations)
+    graded = grade(results, truths, annotations, subset)
+    scores = vqa_scores(list(graded.values()))
+    headline = {"overall": scores.overall} | scores.by_answer_type
+    if against:
+        from vqa_enrich.metrics.bootstrap import paired_bootstrap
 
-    answers, truths = read_answer_results(results), read_annotations(annotations)
+        others = grade(against, truths, annotations, subset)
+        if unpaired := sorted(graded.keys() ^ others.keys()):
+            raise UserError(
+                f"Only one of {results} and {against} answers question_id {some_of(unpaired)}. Use one split."
+            )
+        gains = {question: graded[question].credit - others[question].credit for question in graded}
+        headline |= paired_bootstrap(*sums_by_image(gains, truths))._asdict()
+    if as_json:
+        detail = {"question_types": scores.by_question_type} if question_types else {}
+        print(json.dumps({**headline, "metric": scores.metric, **detail}))
+    else:
+        print(score_table({scores.metric: headline}))
+        if question_types and scores.by_question_type:
+            print("", score_table({scores.metric: scores.by_question_type}), sep="\n")
+
+
+def grade(results: Path, truths: Mapping[int, Annotation], annotations: Path, subset: bool) -> dict[int, Graded]:
+    answers = read_answer_results(results)
     if unknown := [question for question in answers if question not in truths]:
         raise UserError(f"{annotations} has no question_id {some_of(unknown)} of {results}. Check the split.")
     if not subset and (unanswered := [question for question in truths if question not in answers]):
@@ -38,15 +65,15 @@ def score_vqa(results: Path, annotations: Path, as_json: bool, subset: bool, que
             "Answer them, or add --subset to score the others alone."
         )
     pairs = ((answer, truths[question]) for question, answer in answers.items())
-    scores = vqa_scores(
-        [Graded(credit(a, t.texts()), len(t.answers), t.answer_type, t.question_type) for a, t in pairs]
-    )
+    return {
+        t.question_id: Graded(credit(a, t.texts()), len(t.answers), t.answer_type, t.question_type) for a, t in pairs
+    }
 
-    headline = {"overall": scores.overall} | scores.by_answer_type
-    if as_json:
-        detail = {"question_types": scores.by_question_type} if question_types else {}
-        print(json.dumps({**headline, "metric": scores.metric, **detail}))
-    else:
-        print(score_table({scores.metric: headline}))
-        if question_types and scores.by_question_type:
-            print("", score_table({scores.metric: scores.by_question_type}), sep="\n")
+
+def sums_by_image(values: Mapping[int, float], truths: Mapping[int, Annotation]) -> tuple[list[float], list[int]]:
+    """The sum and the count of each image's values. A question whose image is not given stands alone."""
+    groups = defaultdict(list)
+    for question in sorted(values):
+        image = truths[question].image_id
+        groups[(question,) if image is None else image].append(values[question])
+    return list(map(sum, groups.values())), list(map(len, groups.values()))

@@ -6,7 +6,6 @@ A network's shape depends on the data (vocabularies, feature channels), so it is
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import Any, ClassVar, Generic
 
 import torch
@@ -26,6 +25,8 @@ from vqa_enrich.metrics.accumulators import headline
 from vqa_enrich.provenance import TrainingImages
 from vqa_enrich.vision.encoder import FrozenEncoder
 
+_OPTIMIZER_KEY = "optimization"
+
 
 class TaskModule(LightningModule, ABC, Generic[Settings, Item]):
     task: ClassVar[Task]
@@ -40,7 +41,10 @@ class TaskModule(LightningModule, ABC, Generic[Settings, Item]):
         self.scores: dict[str, float] = {}  # of the latest validation or test, in full
 
     @abstractmethod
-    def build_network(self, train: Split[Item], features: Features) -> Any: ...
+    def build_network(self, train: Split[Item]) -> Any: ...
+
+    @abstractmethod
+    def fill_cache(self, split: Split[Item]) -> None: ...
 
     @abstractmethod
     def to_dataset(self, split: Split[Item]) -> Dataset[Any]: ...
@@ -64,7 +68,7 @@ class TaskModule(LightningModule, ABC, Generic[Settings, Item]):
         if data.task != self.task:
             choices = "flickr8k or coco" if self.task == "captioner" else "vqa1, vqa2 or okvqa"
             raise UserError(f"{data.dataset} is not data for the {self.task} task. Set DATASET to {choices}.")
-        self.settings.encoder.pinned()  # refuses an unknown name
+        self.settings.pinned()  # refuses an unknown encoder or index
         logged: list[str] = [f"val/{name}" for name in self.score_names]
         if unknown := set(monitors) - {*logged, None}:
             raise UserError(f"There is no score {unknown.pop()} to monitor. Choose from: {', '.join(logged)}.")
@@ -94,9 +98,6 @@ class TaskModule(LightningModule, ABC, Generic[Settings, Item]):
                 "Give the HOLDOUT (--data.holdout) of its training, or other images."
             )
 
-    def fill_cache(self, split: Split[Item]) -> None:
-        self.features(split)
-
     @property
     def encoder(self) -> FrozenEncoder:
         return FrozenEncoder(self.settings.encoder, self.trainer.strategy.root_device)
@@ -111,10 +112,8 @@ class TaskModule(LightningModule, ABC, Generic[Settings, Item]):
         train = self.data.split("train")
         images = TrainingImages.of(self.data.describe_training(), (n for names in train.image_names() for n in names))
         if self.trained_on is None:
-            self.settings = replace(self.settings, encoder=self.settings.encoder.pinned())
-            features = self.features(train)
-            self.network = self.build_network(train, features)
-            self.network.standardize.fit(features.sample())
+            self.settings = self.settings.pinned()
+            self.network = self.build_network(train)
         self.trained_on = self.trained_on.merged_with(images) if self.trained_on else images
 
     def configure_optimizers(self) -> OptimizerLRSchedulerConfig:
@@ -144,6 +143,7 @@ class TaskModule(LightningModule, ABC, Generic[Settings, Item]):
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         assert self.trained_on
         checkpoint[MANIFEST_KEY] = manifest_entry(self.network, self.trained_on, self.held_captioner())
+        checkpoint[_OPTIMIZER_KEY] = self.optimization.kind
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         stored = Checkpoint.from_entries(checkpoint, "The checkpoint", self.task)
@@ -152,6 +152,11 @@ class TaskModule(LightningModule, ABC, Generic[Settings, Item]):
             self.restore(stored)
         elif stored.manifest.vocabularies != self.network.vocabularies:
             raise UserError("The checkpoint was trained on other words. Open it with `load_from_checkpoint` first.")
+        elif self.data.stage == "fit" and checkpoint.get(_OPTIMIZER_KEY) != self.optimization.kind:
+            raise UserError(
+                f"The checkpoint was trained by {checkpoint.get(_OPTIMIZER_KEY)}, and can't go on by "
+                f"{self.optimization.kind}. Add --config with the config.yaml of its run."
+            )
         else:
             self.trained_on = stored.manifest.trained_on.merged_with(self.trained_on)
 

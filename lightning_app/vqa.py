@@ -1,26 +1,31 @@
-"""Trains the module network, with a frozen captioner as a source of text."""
+"""Trains the module network, with a frozen captioner and retrieved articles as sources of text."""
 
 import logging
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
+import numpy as np
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from data_modules.batches import QuestionBatch, QuestionDataset
-from data_modules.features import Features
-from data_modules.frozen_text import cached_captions, cached_layouts, cached_text_vectors
+from data_modules.caption_files import CaptionFiles
+from data_modules.features import NoFeatures
+from data_modules.frozen_text import cached_captions, cached_knowledge, cached_parses, cached_text_vectors
 from data_modules.records import Question, Split
 from lightning_app.optimization import Optimization
 from lightning_app.task import TaskModule
 from vqa_enrich.captioning.frozen import FrozenCaptioner
 from vqa_enrich.checkpoint import Checkpoint
-from vqa_enrich.errors import UserError
+from vqa_enrich.errors import UserError, require_positive
+from vqa_enrich.knowledge.index import KnowledgeIndex
 from vqa_enrich.metrics.accumulators import VQAAccuracy
 from vqa_enrich.nmn.inputs import EncodedQuestions, SoftTargets, commonest_answers, nmn_vocabularies
-from vqa_enrich.nmn.layouts import Layout
+from vqa_enrich.nmn.layouts import UNPARSED, Layout, Parse, make_layout
 from vqa_enrich.nmn.matching import answer_prompt
 from vqa_enrich.nmn.network import NMN, NMNSettings
+from vqa_enrich.nmn.ranking import rank_answers
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +35,8 @@ class VQAModule(TaskModule[NMNSettings, Question]):
 
     Args:
         captioner: A captioner's checkpoint. By default, the one inside `ckpt_path`, or else runs/captioner.ckpt.
+        captions: One or more files in COCO's format, whose captions are read instead of a captioner's.
+        loss_scale: Multiplies the loss, which is the mean over a question's answers. 10 gives the sum over ten.
     """
 
     task = "vqa"
@@ -41,12 +48,26 @@ class VQAModule(TaskModule[NMNSettings, Question]):
         network: NMNSettings = NMNSettings(),
         optimization: Optimization = Optimization(),
         captioner: str | None = None,
+        captions: list[str] | str | None = None,
+        loss_scale: float = 1.0,
     ) -> None:
         super().__init__(network, optimization)
+        require_positive("model", loss_scale=loss_scale)
+        if captioner and captions:
+            raise UserError("Captions come from one source. Leave out either CAPTIONER or --model.captions.")
+        if captions and not network.use_caption:
+            raise UserError("This model reads no captions. Add --model.network.use_caption=true, or drop the file.")
+        self.loss_scale = loss_scale
+        files = [captions] if isinstance(captions, str) else captions
+        self.caption_files = CaptionFiles([Path(file).expanduser() for file in files]) if files else None
         self.accuracy = VQAAccuracy()
         self.captioner: FrozenCaptioner | None = None
         if captioner and network.use_caption:
             self.use_captioner(Checkpoint.read(captioner, "captioner"))
+
+    @property
+    def lacks_captions(self) -> bool:
+        return self.settings.use_caption and not (self.captioner or self.caption_files)
 
     def use_captioner(self, checkpoint: Checkpoint) -> None:
         log.info("Captions come from %s, trained on %s", checkpoint.source, checkpoint.manifest.trained_on.description)
@@ -59,12 +80,15 @@ class VQAModule(TaskModule[NMNSettings, Question]):
         super().restore(checkpoint)
         if not self.settings.use_caption:
             self.captioner = None
-        elif self.captioner is None and (held := checkpoint.captioner()):
+        elif self.lacks_captions and (held := checkpoint.captioner()):
             self.use_captioner(held)
 
     def prepare_data(self) -> None:
-        if self.settings.use_caption and self.captioner is None:
-            raise UserError("The model reads captions. Set --model.captioner, or --model.network.use_caption=false.")
+        if self.lacks_captions:
+            raise UserError("The model reads captions. Set --model.captioner, or --model.captions to a file of them.")
+        if self.caption_files:
+            for name in self.data.splits_for(self.data.stage):
+                self.captions(self.data.split(name))  # refuses an image that has none
         super().prepare_data()
 
     def refuse_leaks(self, split: Split[Question]) -> None:
@@ -79,16 +103,28 @@ class VQAModule(TaskModule[NMNSettings, Question]):
                 )
 
     def fill_cache(self, split: Split[Question]) -> None:
-        self.layouts(split)
-        self.features(split)
+        self.knowledge(self.parses(split))
+        if self.settings.use_features:
+            self.features(split)
         self.captions(split)
         if split.name == "train" and self.trained_on is None:
             self.answer_vectors(split)
 
-    def layouts(self, split: Split[Question]) -> list[Layout]:
-        return cached_layouts([question.text for question in split.items], self.settings.layout)
+    def parses(self, split: Split[Question]) -> list[Parse]:
+        texts = [question.text for question in split.items]
+        return cached_parses(texts) if self.settings.use_parse else [UNPARSED] * len(texts)
+
+    def layouts(self, parses: list[Parse]) -> list[Layout]:
+        return [make_layout(parse, self.settings.layout) for parse in parses]
+
+    def knowledge(self, parses: list[Parse]) -> np.ndarray | None:
+        if not self.settings.use_knowledge:
+            return None
+        return cached_knowledge(KnowledgeIndex(self.settings.knowledge), parses)
 
     def captions(self, split: Split[Question]) -> list[str]:
+        if self.caption_files:
+            return self.caption_files.of(split)
         if self.captioner is None:
             return [""] * len(split.examples)
         self.captioner.to(self.trainer.strategy.root_device)
@@ -100,34 +136,38 @@ class VQAModule(TaskModule[NMNSettings, Question]):
         answers = commonest_answers(_all_answers(train), self.settings.max_answers)
         return cached_text_vectors(tower, [answer_prompt(answer) for answer in answers])
 
-    def build_network(self, train: Split[Question], features: Features) -> NMN:
+    def build_network(self, train: Split[Question]) -> NMN:
         texts = (question.text for question in train.items)
-        layouts, captions = self.layouts(train), self.captions(train)
+        layouts, captions = self.layouts(self.parses(train)), self.captions(train)
         vocabularies = nmn_vocabularies(self.settings, texts, layouts, captions, _all_answers(train))
+        if not self.settings.use_features:
+            return NMN(self.settings, vocabularies, channels=0)
+        features = self.features(train)
         network = NMN(self.settings, vocabularies, features.channels)
+        network.standardize.fit(features.sample())
         if (vectors := self.answer_vectors(train)) is not None:
             network.match.fit(vectors, features.sample())
         return network
 
     def to_dataset(self, split: Split[Question]) -> QuestionDataset:
-        texts = (question.text for question in split.items)
+        texts, parses = (question.text for question in split.items), self.parses(split)
         return QuestionDataset(
-            self.features(split),
+            self.features(split) if self.settings.use_features else NoFeatures(),
             split.counts,
-            EncodedQuestions(self.network, texts, self.layouts(split), self.captions(split)),
+            EncodedQuestions(self.network, texts, self.layouts(parses), self.captions(split), self.knowledge(parses)),
             SoftTargets(self.network, [question.answers for question in split.items]),
         )
 
     def training_step(self, batch: QuestionBatch) -> Tensor:
-        loss = cross_entropy(self.network(batch.inputs), batch.targets)
+        loss = self.loss_scale * cross_entropy(self.network(batch.inputs), batch.targets)
         self.log("train/loss", loss, prog_bar=True)
         return loss
 
     def update_scores(self, batch: QuestionBatch, split: Split[Question]) -> None:
-        ids, _, answers, answer_types, question_types = zip(
+        ids, _, answers, answer_types, question_types, _ = zip(
             *(split.items[question] for question in batch.questions.tolist()), strict=True
         )
-        self.accuracy.update(ids, self._answers(batch), answers, answer_types, question_types)
+        self.accuracy.update(ids, self._answers(batch, split), answers, answer_types, question_types)
 
     def collect_scores(self) -> dict[str, Tensor]:
         scores = self.accuracy.compute()
@@ -135,11 +175,15 @@ class VQAModule(TaskModule[NMNSettings, Question]):
         return scores
 
     def results(self, batch: QuestionBatch, split: Split[Question]) -> list[dict[str, Any]]:
-        answers = zip(batch.questions.tolist(), self._answers(batch), strict=True)
+        answers = zip(batch.questions.tolist(), self._answers(batch, split), strict=True)
         return [{"question_id": split.items[question].id, "answer": answer} for question, answer in answers]
 
-    def _answers(self, batch: QuestionBatch) -> list[str]:
-        return [self.network.answers[place] for place in self.network(batch.inputs).argmax(1).tolist()]
+    def _answers(self, batch: QuestionBatch, split: Split[Question]) -> list[str]:
+        logits = self.network(batch.inputs).cpu()
+        offers = (split.items[question].choices for question in batch.questions.tolist())
+        return [
+            rank_answers(self.network, row, choices, 1)[0].answer for row, choices in zip(logits, offers, strict=True)
+        ]
 
 
 def _all_answers(split: Split[Question]) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""Generated scenes, a tiny encoder built like SigLIP, and the default recipes trained once on them."""
+"""Generated scenes, tiny pretrained models built like the real ones, and the default recipes trained once on them."""
 
 import contextlib
 import io
@@ -100,6 +100,85 @@ def make_encoder(tmp_path_factory):
 @pytest.fixture(scope="session")
 def encoder(make_encoder):
     return make_encoder(0)
+
+
+@pytest.fixture(scope="session")
+def make_timm_model(tmp_path_factory):
+    import timm
+    from safetensors.torch import save_file
+
+    def make(architecture):
+        folder = tmp_path_factory.mktemp(architecture)
+        torch.manual_seed(0)
+        model = timm.create_model(
+            architecture, **({"zero_init_last": False} if "resnet" in architecture else {})
+        ).eval()
+        config = {"architecture": architecture, "pretrained_cfg": model.pretrained_cfg}
+        (folder / "config.json").write_text(json.dumps(config))
+        save_file(model.state_dict(), folder / "model.safetensors")
+        return folder, model
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def cnn(make_timm_model):
+    return make_timm_model("test_resnet")[0]
+
+
+@pytest.fixture(scope="session")
+def vit(tmp_path_factory):
+    from transformers import ViTConfig, ViTForImageClassification, ViTImageProcessor
+
+    folder = tmp_path_factory.mktemp("vit")
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
+    ViTForImageClassification(ViTConfig(**sizes, image_size=32, patch_size=8)).save_pretrained(folder)
+    ViTImageProcessor(size={"height": 32, "width": 32}).save_pretrained(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def bert(tmp_path_factory):
+    """Its pieces spell the scenes' captions, some words in two or three."""
+    from transformers import BertConfig, BertForMaskedLM, BertTokenizer
+
+    pieces = "[PAD] unused [UNK] [CLS] [SEP] [MASK] a and there is of on picture white back ##ground draw ##ing"
+    pieces = [*pieces.split(), "tri", "##ang", "##le", "circle", "square", *COLORS]
+    folder = tmp_path_factory.mktemp("bert")
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 32, "intermediate_size": 128, "num_hidden_layers": 3, "num_attention_heads": 2}
+    model = BertForMaskedLM(BertConfig(vocab_size=len(pieces), **sizes))
+    for weight in model.parameters():  # or all biases and norms would be alike
+        weight.data += 0.05 * torch.randn_like(weight)
+    model.save_pretrained(folder)
+    BertTokenizer({piece: place for place, piece in enumerate(pieces)}).save_pretrained(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def abstracts(tmp_path_factory):
+    articles = {
+        "Circle": "A circle is a round shape.",
+        "Square": "A square is a shape with four equal sides.",
+        "Triangle": "A triangle is a shape with three sides.",
+        "Shape": "The shape of an object is its outline.",
+        "Circle (film)": "Circle is about fifty strangers.",
+        "Helmet": "A helmet is a hard hat that protects the head.",
+        "Cycling": "Cycling is riding a bicycle. Riders wear a helmet, and a helmet is often law. Buy a helmet.",
+        "Pizza": "Pizza is a flat bread, baked with cheese and toppings.",
+        "Hot dog": "It is a sausage in a bun.",
+        "Dog": "The dog is a pet. A dog pants when it is hot.",
+    }
+    path = tmp_path_factory.mktemp("abstracts") / "abstracts.jsonl"
+    path.write_text("".join(json.dumps({"title": title, "text": text}) + "\n" for title, text in articles.items()))
+    return path
+
+
+@pytest.fixture(scope="session")
+def index(cli, abstracts):
+    assert "9 articles, and 1 dropped" in cli("index", abstracts, "--out", abstracts.parent / "index").ok().out
+    return abstracts.parent / "index"
 
 
 @pytest.fixture(scope="session")

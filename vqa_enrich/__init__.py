@@ -13,8 +13,13 @@ if TYPE_CHECKING:
 __all__ = ["UserError", "load"]
 
 
-def load(path: str | PathLike[str], device: str | None = None) -> TrainedModel:
-    """Open a captioner or VQA checkpoint for `caption` and `ask`, on the GPU if there is one."""
+def load(
+    path: str | PathLike[str], device: str | None = None, index: str | PathLike[str] | None = None
+) -> TrainedModel:
+    """Open a captioner or VQA checkpoint for `caption` and `ask`, on the GPU if there is one.
+
+    `index` is the model's knowledge index, if it has one and that has moved.
+    """
     from vqa_enrich.inference import TrainedModel  # here, so that importing the package doesn't import torch
 
-    return TrainedModel(path, device)
+    return TrainedModel(path, device, index)

@@ -3,8 +3,11 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
+from tokenizers.models import WordPiece
+
 PAD, UNKNOWN, START, END = range(4)
 _RESERVED = 4
+_UNSPELLABLE = "<no piece>"
 
 
 class Vocabulary:
@@ -20,6 +23,24 @@ class Vocabulary:
 
     def decode(self, ids: Iterable[int]) -> list[str]:
         return [self.words[position - _RESERVED] for position in ids if position >= _RESERVED]
+
+
+class WordPieces(Vocabulary):
+    """BERT's way: a word is the longest pieces that spell it, as in skate ##board ##er."""
+
+    def __init__(self, pieces: Sequence[str]) -> None:
+        super().__init__(pieces)
+        self._model = WordPiece({_UNSPELLABLE: UNKNOWN} | self._ids, unk_token=_UNSPELLABLE)
+
+    def encode(self, words: Iterable[str]) -> list[int]:
+        return [piece.id for word in words for piece in self._model.tokenize(word)]
+
+    def decode(self, ids: Iterable[int]) -> list[str]:
+        return f" {' '.join(super().decode(ids))}".replace(" ##", "").split()
+
+    def split(self, words: Iterable[str]) -> list[str]:
+        """The pieces of the words that have some."""
+        return super().decode(self.encode(words))
 
 
 def frequent_words(texts: Iterable[Iterable[str]], min_count: int) -> list[str]:

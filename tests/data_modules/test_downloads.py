@@ -1,4 +1,6 @@
+import bz2
 import io
+import json
 import random
 import socket
 import threading
@@ -129,3 +131,22 @@ def test_a_bad_zip_is_refused_and_leaves_nothing(download, server, tmp_path, con
     server.zips["Flickr8k_Dataset.zip"] = content
     assert cause in download("flickr8k").error()
     assert [path for path in tmp_path.rglob("*") if "Dataset" in path.name or path.name == "escaped"] == []
+
+
+def test_a_knowledge_fit_fetches_dbpedia_and_resumes_a_broken_download(fit, server, own_root, tmp_path):
+    line = '<http://dbpedia.org/resource/{0}> <http://dbpedia.org/ontology/abstract> "A {0} is a shape."@en .\n'
+    typed = "<http://dbpedia.org/resource/Square> a <http://dbpedia.org/ontology/Film> .\n"
+    padding = f"# {random.Random(0).randbytes(100_000).hex()}\n"
+    server.zips["instance_types_en.ttl.bz2"] = bz2.compress(typed.encode())
+    server.zips["long_abstracts_en.ttl.bz2"] = bz2.compress(
+        f"{line.format('Circle')}{padding}{line.format('Square')}".encode()
+    )
+    options = [f"--data.root={own_root}", "--model.network.use_knowledge=true", "--model.network.use_caption=false"]
+    assert "long_abstracts_en.ttl.bz2 in" in fit("vqa1", *options).error()
+    options += ["--data.download=true", f"--data.mirror={server.url}"]
+    server.cut_after = 70_000
+    assert "a new run resumes" in fit("vqa1", *options).error()
+    server.cut_after = None
+    fit("vqa1", *options).ok()
+    assert server.requests[-1] == ("GET", "long_abstracts_en.ttl.bz2", "bytes=65536-")
+    assert json.loads((tmp_path / "runs/index/index.json").read_text()).items() > {"articles": 1, "dropped": 1}.items()

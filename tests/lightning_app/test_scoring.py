@@ -84,3 +84,12 @@ def test_perfect_captions_in_another_spelling(score):
 )
 def test_captions_that_cannot_be_scored(score, results, cause):
     assert cause in score("captions", results, REFERENCES).error()
+
+
+def test_a_gain_over_other_results_comes_with_its_interval(score, tmp_path):
+    truths = [annotation(question, ["yes"]) | {"image_id": question // 2} for question in range(4)]
+    (tmp_path / "other.json").write_text(json.dumps(answers("no", "no", "yes", "yes")))
+    options = ("--against", tmp_path / "other.json", "--json")
+    scores = score("vqa", answers("yes", "yes", "yes", "no"), truths, *options).json()
+    assert [scores[name] for name in ("overall", "difference", "low", "high")] == [75, 25, -50, 100]
+    assert "question_id 3" in score("vqa", answers("yes", "yes", "yes"), truths, *options, "--subset").error()

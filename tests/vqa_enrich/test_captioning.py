@@ -2,26 +2,34 @@ from itertools import product
 
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from transformers import AutoTokenizer, BertLMHeadModel
 
-from vqa_enrich.captioning.captioner import Captioner, CaptionerSettings
+from vqa_enrich.captioning.captioner import Captioner, CaptionerSettings, untrained_captioner
+from vqa_enrich.captioning.decoder import DecoderSettings
 from vqa_enrich.captioning.search import SearchSettings, beam_search
-from vqa_enrich.captioning.transformer import DecoderSettings
 from vqa_enrich.vision.encoder import EncoderSettings
-from vqa_enrich.vocabulary import END, PAD, START, UNKNOWN
+from vqa_enrich.vocabulary import END, PAD, START, UNKNOWN, WordPieces
 
 WORDS = ["red", "blue", "circle"]
 FIRST_WORD, SIZE = END + 1, END + 1 + len(WORDS)
 
 
-@pytest.fixture
-def captioner():
+@pytest.fixture(params=["transformer", "lstm", "bert"])
+def captioner(request):
     torch.manual_seed(0)
-    settings = CaptionerSettings(EncoderSettings(grid=2), DecoderSettings(width=16, layers=2, heads=2))
+    settings = CaptionerSettings(EncoderSettings(grid=2), DecoderSettings(request.param, width=16, layers=2, heads=2))
     network = Captioner(settings, {"words": WORDS}, channels=8).eval().requires_grad_(False)
-    for layer in network.decoder.layers:  # so that the image and the earlier words matter from the start
-        layer.image_attention_out.weight *= 5
-        layer.word_attention_out.weight *= 5
+    for name, weight in network.named_parameters():  # so that the image and the earlier words matter from the start
+        if "attention_out.weight" in name or "lstm.weight" in name:
+            weight *= 5
     return network
+
+
+def word_bias(captioner):
+    decoder = captioner.decoder
+    return decoder.classify.bias if captioner.settings.decoder.kind == "lstm" else decoder.word_bias
 
 
 @pytest.fixture
@@ -69,7 +77,7 @@ def test_targets_are_the_next_words_and_padding_changes_nothing(captioner, featu
 
 def test_cached_logits_equal_uncached(captioner, features):
     tokens = torch.randint(FIRST_WORD, SIZE, (6, 3, 9))
-    state, stepwise = captioner.decoder.start(features), []
+    state, stepwise = captioner.decoder.start(features).select(torch.arange(6).repeat_interleave(3)), []
     for column in tokens.unbind(2):
         logits, state = captioner.decoder.step(state, column)
         stepwise.append(logits)
@@ -78,7 +86,7 @@ def test_cached_logits_equal_uncached(captioner, features):
 
 @pytest.mark.parametrize("beams", [1, 2, 3, 20])
 def test_cached_beam_search_equals_uncached(captioner, features, beams):
-    captioner.decoder.word_bias[END] = -10  # long captions with close choices, so that beams swap places
+    word_bias(captioner)[END] = -10  # long captions with close choices, so that beams swap places
     captioner.decoder.word_vectors.weight *= 0.3
     features = torch.randn(40, *features.shape[1:])
     settings = SearchSettings(beams, max_words=8, length_penalty=1.0)
@@ -106,7 +114,30 @@ def test_a_caption_does_not_depend_on_its_batch(captioner, features):
 
 @pytest.mark.parametrize(("token", "bias", "words"), [(END, -50, 30), (END, 50, 1), (UNKNOWN, 50, None)])
 def test_search_ends_with_real_words_whatever_the_model_prefers(captioner, features, token, bias, words):
-    captioner.decoder.word_bias[token] = bias
+    word_bias(captioner)[token] = bias
     for caption in captioner.generate(features):
         assert caption and set(caption.split()) <= set(WORDS)
         assert words in (None, len(caption.split()))
+
+
+@pytest.mark.parametrize("layers", [1, 3])
+def test_our_bert_gives_the_logits_of_the_librarys_causal_bert(bert, features, layers):
+    decoder = DecoderSettings("bert", width=32, layers=layers, heads=2, pretrained=str(bert))
+    caption = "A red triangle on a white background"
+    ours = untrained_captioner(CaptionerSettings(decoder=decoder, min_word_count=1), [caption], channels=8).eval()
+    logits, _ = ours(features[:1], torch.tensor([[ours.encode_caption(caption)]]))
+
+    tokenizer = AutoTokenizer.from_pretrained(bert)
+    theirs = BertLMHeadModel.from_pretrained(bert, is_decoder=True, num_hidden_layers=layers)
+    words = theirs.get_input_embeddings()(torch.tensor(tokenizer(caption).input_ids[:-1]))
+    prefix = ours.decoder.project_image[1](features[0, :1]).relu()
+    kept = tokenizer.convert_tokens_to_ids(["[PAD]", "[UNK]", "[CLS]", "[SEP]", *ours.words.words])
+    torch.testing.assert_close(logits, theirs(inputs_embeds=torch.cat([prefix, words])[None]).logits[0, 1:, kept])
+    assert "##ang" in ours.words.words and "circle" not in ours.words.words
+
+
+@given(st.lists(st.text("abc-'", min_size=1, max_size=8), max_size=5))
+def test_word_pieces_spell_their_words_again(words):
+    pieces = WordPieces(["ab", "##cab", *"abc-'", *(f"##{letter}" for letter in "abc-'")])
+    assert pieces.decode(pieces.encode(words)) == words
+    assert pieces.encode(["abcab", "x"]) == [4, 5, UNKNOWN]

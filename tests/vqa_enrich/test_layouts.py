@@ -57,3 +57,16 @@ def test_any_text_gets_a_well_formed_layout(text):
     layout = make_layout(parse_questions([text])[0], LayoutSettings(max_leaves=2))
     assert len(set(layout.leaves)) == len(layout.leaves) in (1, 2)
     assert all(re.fullmatch(r"\S+", leaf) for leaf in layout.leaves)
+
+
+@pytest.mark.parametrize(
+    ("question", "nouns"),
+    [
+        ("What toppings are on the pizza?", ["pizza", "topping"]),
+        ("What color is the fire hydrant?", ["fire", "fire hydrant"]),
+        ("How many tennis rackets are there?", ["racket", "tennis", "tennis racket"]),
+        ("Is it raining?", []),
+    ],
+)
+def test_the_nouns_to_look_up(question, nouns):
+    assert parse_questions([question])[0].nouns == nouns

@@ -1,13 +1,19 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 
+from vqa_enrich.knowledge.index import KnowledgeSettings
+from vqa_enrich.nmn.copying import CaptionCopy
 from vqa_enrich.nmn.inputs import EncodedQuestions, SoftTargets, nmn_vocabularies
 from vqa_enrich.nmn.layouts import Layout
 from vqa_enrich.nmn.network import NMN, NMNSettings
+from vqa_enrich.nmn.ranking import rank_answers
 from vqa_enrich.nmn.text import TextSettings
 from vqa_enrich.tokens import tokenize
 from vqa_enrich.vision.encoder import EncoderSettings
+from vqa_enrich.vocabulary import Vocabulary
 
 CASES = [  # image, question, layout
     (0, "What color is the bus?", Layout("describe", ["bus"])),
@@ -18,65 +24,125 @@ CASES = [  # image, question, layout
 ]
 IMAGE, QUESTIONS, LAYOUTS = (list(column) for column in zip(*CASES, strict=True))
 CAPTIONS = ["a red bus", "a dog on a bed in a big room", "a bus"]
+KNOWLEDGE = np.random.default_rng(0).normal(size=(len(CASES), 5)).astype(np.float16)
+LSTM = TextSettings("lstm", word_width=6, width=12, pooling="last")
+PAPER = {"fusion": "sum", "use_whole_image": False, "question": LSTM, "caption": LSTM}
+VARIANTS = [
+    {},
+    {"use_caption": False, "use_knowledge": True},
+    PAPER,
+    PAPER | {"caption_attention": 7, "use_knowledge": True},
+    PAPER | {"caption_attention": 7, "read_cells": "none"},
+    PAPER | {"read_cells": "coattention", "fusion": "sum_tanh", "use_knowledge": True},
+]
 
 
 def network(**options):
     torch.manual_seed(0)
-    settings = NMNSettings(EncoderSettings(grid=3), width=16, **options)
+    settings = NMNSettings(EncoderSettings(grid=3), knowledge=KnowledgeSettings(width=5), width=16, **options)
     answers = ["yes", "Yes", "yes", "two", "2", "2", "red"]
     nmn = NMN(settings, nmn_vocabularies(settings, QUESTIONS * 2, LAYOUTS[:4] * 2, CAPTIONS * 2, answers), 8).eval()
     nmn.match.fit(torch.eye(3, 8), [torch.randn(200, 10, 8)])
     return nmn
 
 
-def batch(nmn, features, captions=CAPTIONS):
-    encoded = EncodedQuestions(nmn, QUESTIONS, LAYOUTS, captions)
+def batch(nmn, features, captions=CAPTIONS, knowledge=KNOWLEDGE):
+    encoded = EncodedQuestions(nmn, QUESTIONS, LAYOUTS, captions, knowledge)
     return encoded.batch(features, np.arange(3), np.arange(len(CASES)), np.array(IMAGE))
 
 
-def assembled_alone(nmn, features, question, layout, caption):
-    """The paper's equations for one question: plain probabilities, no padding, and only the layout's modules."""
+def states(recurrent, words, seed):
+    if seed is None:
+        return recurrent.cell(words)[0]
+    lstm = isinstance(recurrent.cell, torch.nn.LSTM)
+    return recurrent.cell(words, (seed[None].tanh(), seed[None]) if lstm else seed[None].tanh())[0]
 
-    def read(encoder, vocabulary, text):
-        states, _ = encoder.recurrent(encoder.word_vectors(torch.tensor(vocabulary.encode(tokenize(text)))))
-        return states.amax(0)
 
-    modules, pooled, features = nmn.module_network, features[0], nmn.standardize(features[None])[0]
-    cells, attention = features[1:], 1
-    for leaf in nmn.leaves.encode(layout.leaves):
+def read(encoder, tokens, seed=None):
+    each = states(encoder.recurrent, encoder.word_vectors(tokens), seed)
+    return each[-1] if encoder.pooling == "last" else each.amax(0)
+
+
+def run_modules(modules, cells, root, leaves):
+    attention = 1
+    for leaf in leaves:
         hidden = (modules.find.project(cells) + modules.find.word_vectors.weight[leaf]).relu()
         attention = attention * modules.find.score(hidden).sigmoid()[:, 0]
-    if layout.root == "measure":
-        evidence = modules.measure.layers(attention)
+    if root == "measure":
+        return modules.measure.layers(attention)
+    return modules.describe.project(attention @ cells / attention.sum())
+
+
+def attend_to_caption(reader, tokens, question):
+    words = reader.word_vectors(tokens)
+    weights = reader.score(reader.from_question(question).sigmoid() * reader.from_word(words).sigmoid())
+    return reader.project(weights[:, 0].softmax(0) @ words)
+
+
+def coattend(network, tokens, seed, cells):
+    def attend(attention, items, guide=None):
+        hidden = attention.from_item(items) + (0 if guide is None else attention.from_guide(guide))
+        return attention.score(hidden.tanh())[:, 0].softmax(0) @ items
+
+    words, cells = network.word_vectors(tokens), network.project_cells(cells)
+    padded = torch.cat([words, torch.zeros(2, words.shape[1])])
+    windows = [
+        [layer(padded[t : t + n].flatten()) for n, layer in enumerate(network.phrases, 1)] for t in range(len(words))
+    ]
+    phrases = torch.stack([torch.stack(responses).amax(0) for responses in windows]).tanh()
+    sums = []
+    for level, text in zip(network.levels, (words, phrases, states(network.sentence, phrases, seed)), strict=True):
+        seen = attend(level.look, cells, attend(level.summary, text))
+        sums.append(seen + attend(level.reread, text, seen))
+    hidden = network.from_phrases(torch.cat([sums[1], network.from_words(sums[0]).tanh()])).tanh()
+    return torch.cat([sums[2], hidden])
+
+
+def assembled_alone(nmn, features, question, layout, caption, knowledge):
+    """The papers' equations for one question: plain probabilities, no padding, and only the layout's modules."""
+    settings, pooled, features = nmn.settings, features[0], nmn.standardize(features[None])[0]
+    question = torch.tensor(nmn.question_words.encode(tokenize(question)))
+    caption = torch.tensor(nmn.caption_words.encode(tokenize(caption)))
+    seed = nmn.read_knowledge(torch.tensor(knowledge).float()) if settings.use_knowledge else None
+    if settings.read_cells == "coattention":
+        question = coattend(nmn.read_question, question, seed, features[1:])
     else:
-        evidence = modules.describe.project(attention @ cells / attention.sum())
-    if nmn.settings.use_whole_image:
+        question = read(nmn.read_question, question, seed)
+    evidence = torch.zeros(settings.width)
+    if settings.read_cells == "modules":
+        evidence = run_modules(nmn.module_network, features[1:], layout.root, nmn.leaves.encode(layout.leaves))
+    if settings.use_whole_image:
         evidence = evidence + nmn.read_whole_image(features[0])
-    if nmn.settings.use_caption:
-        evidence = evidence + nmn.read_caption[1](read(nmn.read_caption[0], nmn.caption_words, caption))
-    hidden = nmn.fuse(read(nmn.read_question, nmn.question_words, question), evidence)
+    if settings.caption_attention:
+        evidence = evidence + attend_to_caption(nmn.read_caption, caption, question)
+    elif settings.use_caption:
+        evidence = evidence + nmn.read_caption.project(read(nmn.read_caption.encode, caption))
+    hidden = nmn.fuse(question, evidence)
     return nmn.classify(hidden) + nmn.match.trust(hidden) * (
         nmn.match.vectors @ pooled / pooled.norm() - nmn.match.usual
     )
 
 
-@pytest.mark.parametrize(
-    "options",
-    [{}, {"fusion": "sum", "use_whole_image": False, "question": TextSettings("lstm")}, {"use_caption": False}],
-)
+@pytest.mark.parametrize("options", VARIANTS)
 def test_a_batch_equals_one_question_at_a_time_in_logits_and_gradients(options):
     nmn, features = network(**options), torch.randn(3, 10, 8)
     together = nmn(batch(nmn, features))
-    alone = torch.stack([assembled_alone(nmn, features[i], q, layout, CAPTIONS[i]) for i, q, layout in CASES])
+    alone = torch.stack(
+        [
+            assembled_alone(nmn, features[i], q, layout, CAPTIONS[i], k)
+            for (i, q, layout), k in zip(CASES, KNOWLEDGE, strict=True)
+        ]
+    )
     torch.testing.assert_close(together, alone)
     gradients = (torch.autograd.grad(logits.square().sum(), list(nmn.parameters())) for logits in (together, alone))
     torch.testing.assert_close(*gradients)
 
 
 @pytest.mark.parametrize("question", [0, 1])
-def test_every_parameter_is_in_the_graph_whatever_the_layout(question):
-    nmn, one = network(), np.zeros(1, int)
-    encoded = EncodedQuestions(nmn, QUESTIONS, LAYOUTS, CAPTIONS)
+@pytest.mark.parametrize("options", VARIANTS)
+def test_every_parameter_is_in_the_graph_whatever_the_layout(options, question):
+    nmn, one = network(**options), np.zeros(1, int)
+    encoded = EncodedQuestions(nmn, QUESTIONS, LAYOUTS, CAPTIONS, KNOWLEDGE)
     nmn(encoded.batch(torch.randn(1, 10, 8), one, one + question, one)).sum().backward()
     assert [name for name, parameter in nmn.named_parameters() if parameter.grad is None] == []
 
@@ -106,3 +172,35 @@ def test_targets_are_shares_of_ten_answers_or_of_one():
     answers = [["Two"] * 2 + ["2"] * 4 + ["red."] * 3 + ["unheard of"], ["yes"], ["unheard of"], []]
     expected = torch.tensor([[0.6, 0, 0.3], [0, 1, 0], [0, 0, 0], [0, 0, 0]])
     torch.testing.assert_close(SoftTargets(nmn, answers).batch(np.arange(4)), expected)
+
+
+def test_a_question_without_articles_is_read_from_zeros():
+    nmn, features = network(**PAPER, use_knowledge=True), torch.randn(3, 10, 8)
+    without = NMN(replace(nmn.settings, use_knowledge=False), nmn.vocabularies, 8).eval()
+    without.load_state_dict(nmn.state_dict(), strict=False)
+    inputs = batch(nmn, features, knowledge=KNOWLEDGE * np.array([[0], [1], [0], [1], [0]], np.float16))
+    assert (nmn(inputs) - without(inputs)).abs().amax(1).gt(1e-6).tolist() == [False, True, False, True, False]
+
+
+@pytest.mark.parametrize(
+    ("choices", "ranked"),
+    [
+        ([], ["yes", "red", "2"]),
+        (["zebra", "Two", "Red"], ["Red", "Two"]),
+        (["two", "2"], ["2"]),
+        (["zebra", "giraffe"], ["zebra", "giraffe"]),
+    ],
+)
+def test_answers_are_ranked_among_those_on_offer(choices, ranked):
+    found = rank_answers(network(), torch.tensor([1.0, 3.0, 2.0]), choices, 5)
+    assert [answer for answer, _ in found] == ranked
+    assert sum(confidence for _, confidence in found) == pytest.approx(1)
+    assert rank_answers(network(), torch.tensor([1.0, 3.0, 2.0]), choices, 1) == found[:1]
+
+
+def test_copying_favours_the_share_of_an_answers_words_that_the_caption_has():
+    words = Vocabulary(["two", "dogs", "and", "a", "tennis", "no", "cat"])
+    copy = CaptionCopy(words, ["2", "dog", "tennis racket", "cat and dog", "no", "zebra", "cat"], width=1)
+    captions = torch.tensor([words.encode(["two", "dogs", "and", "a", "tennis", "no", "zebra"]), [10] + [0] * 6])
+    expected = torch.tensor([[1, 1, 0.5, 0.5, 0, 0, 0], [0, 0, 0, 0.5, 0, 0, 1]])
+    torch.testing.assert_close(copy(captions, torch.tensor([0, 1, 1]), torch.zeros(3, 1)), 2 * expected[[0, 1, 1]])

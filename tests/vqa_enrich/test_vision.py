@@ -1,12 +1,9 @@
-import json
-
 import numpy as np
 import pytest
 import timm
 import torch
 import transformers
 from PIL import Image
-from safetensors.torch import save_file
 
 from vqa_enrich.errors import UserError
 from vqa_enrich.vision.encoder import EncoderSettings, FrozenEncoder
@@ -46,18 +43,26 @@ def test_a_classifiers_pooled_vector_is_its_class_token(tmp_path, photos):
 
 
 @pytest.mark.parametrize("architecture", ["test_resnet", "test_vit"])
-def test_timm_models(tmp_path, photos, architecture):
-    model = timm.create_model(architecture).eval()
-    config = {"architecture": architecture, "pretrained_cfg": model.pretrained_cfg}
-    (tmp_path / "config.json").write_text(json.dumps(config))
-    save_file(model.state_dict(), tmp_path / "model.safetensors")
+def test_timm_models(make_timm_model, photos, architecture):
+    folder, model = make_timm_model(architecture)
     transform = timm.data.create_transform(**timm.data.resolve_model_data_config(model) | {"crop_pct": 1.0})
     output = model.forward_features(transform(Image.open(photos[0]))[None])
     pooled = output.mean((2, 3)) if output.ndim == 4 else output[:, 0]
-    features = encode(tmp_path, photos[:9])
-    assert FrozenEncoder(EncoderSettings(str(tmp_path)), torch.device("cpu")).text_tower() is None
+    features = encode(folder, photos[:9])
+    assert FrozenEncoder(EncoderSettings(str(folder)), torch.device("cpu")).text_tower() is None
     assert features.shape == (9, 5, model.num_features)
     torch.testing.assert_close(features[:1, 0].float(), pooled, atol=0.01, rtol=0.01)
+
+
+def test_an_earlier_stage_gives_its_own_map(make_timm_model, encoder, photos):
+    folder, model = make_timm_model("test_resnet")
+    transform = timm.data.create_transform(**timm.data.resolve_model_data_config(model) | {"crop_pct": 1.0})
+    expected = model.forward_intermediates(transform(Image.open(photos[0]))[None], intermediates_only=True)[-2]
+    cells = encode(folder, photos[:1], stage=-2, grid=expected.shape[-1])[:, 1:]
+    torch.testing.assert_close(cells.float(), expected.flatten(2).transpose(1, 2), atol=0.01, rtol=0.01)
+    for model_folder, stage in [(folder, 9), (encoder, -2)]:
+        with pytest.raises(UserError, match=r"encoder\.stage"):
+            encode(model_folder, photos[:1], stage=stage)
 
 
 @pytest.mark.parametrize("form", ["L", "RGBA", "P", "I;16", "rotated"])

@@ -1,1 +1,1 @@
-"""The captioner: a decoder over frozen image features, and beam search."""
+"""The captioner: three decoders over image features, and beam search."""

@@ -1,19 +1,25 @@
-"""The captioner: frozen image features in, a sentence out."""
+"""The captioner: an image's features in, a sentence out."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
 
+from vqa_enrich.captioning.bert import BertDecoder
+from vqa_enrich.captioning.bert_weights import PretrainedBert
+from vqa_enrich.captioning.decoder import DecoderSettings
+from vqa_enrich.captioning.lstm import LSTMDecoder
 from vqa_enrich.captioning.search import MAX_CAPTION_WORDS, SearchSettings, beam_search
-from vqa_enrich.captioning.transformer import DecoderSettings, TransformerDecoder
+from vqa_enrich.captioning.transformer import TransformerDecoder
 from vqa_enrich.errors import UserError, require_positive
 from vqa_enrich.tokens import join_tokens, tokenize
-from vqa_enrich.vision.encoder import EncoderSettings
+from vqa_enrich.vision.encoder import EncoderSettings, TunedEncoder
 from vqa_enrich.vision.standardize import Standardize
-from vqa_enrich.vocabulary import END, PAD, START, Vocabulary, frequent_words
+from vqa_enrich.vocabulary import END, PAD, START, Vocabulary, WordPieces, frequent_words
+
+_DECODERS: dict[str, Any] = {"transformer": TransformerDecoder, "lstm": LSTMDecoder, "bert": BertDecoder}
 
 
 @dataclass(frozen=True)
@@ -21,16 +27,21 @@ class CaptionerSettings:
     """The captioner's parts.
 
     Args:
+        fine_tune_encoder: Whether the encoder is trained too. It then reads pixels, and nothing is cached.
         min_word_count: Words that the training captions use less often are never written.
     """
 
     encoder: EncoderSettings = field(default_factory=EncoderSettings)
     decoder: DecoderSettings = field(default_factory=DecoderSettings)
     search: SearchSettings = field(default_factory=SearchSettings)
+    fine_tune_encoder: bool = False
     min_word_count: int = 4
 
     def __post_init__(self) -> None:
         require_positive("network", min_word_count=self.min_word_count)
+
+    def pinned(self) -> Self:
+        return replace(self, encoder=self.encoder.pinned())
 
 
 class NextWords(NamedTuple):
@@ -42,33 +53,43 @@ class Captioner(nn.Module):
     def __init__(self, settings: CaptionerSettings, vocabularies: Mapping[str, Sequence[str]], channels: int) -> None:
         super().__init__()
         self.settings, self.vocabularies, self.channels = settings, vocabularies, channels
-        self.words = Vocabulary(vocabularies["words"])
+        self.words = (WordPieces if settings.decoder.kind == "bert" else Vocabulary)(vocabularies["words"])
+        self.encoder = TunedEncoder(settings.encoder) if settings.fine_tune_encoder else None
         self.standardize = Standardize(channels)
-        self.decoder = TransformerDecoder(
-            settings.decoder, len(self.words), MAX_CAPTION_WORDS + 1, settings.encoder.rows, channels
-        )
+        decoder = _DECODERS[settings.decoder.kind]
+        self.decoder = decoder(settings.decoder, len(self.words), settings.encoder.rows, channels)
 
     def encode_caption(self, caption: str) -> list[int]:
-        return [START, *self.words.encode(tokenize(caption)[:MAX_CAPTION_WORDS]), END]
+        return [START, *self.words.encode(tokenize(caption))[:MAX_CAPTION_WORDS], END]
+
+    def see(self, images: Tensor) -> Tensor:
+        """The frozen encoder's features, or pixels for our own -> standardised [images, rows, channels]."""
+        return self.standardize(self.encoder(images) if self.encoder else images)
 
     def forward(self, features: Tensor, captions: Tensor) -> NextWords:
-        """Teacher forcing, on features [images, rows, channels] and captions [images, captions, length]."""
+        """Teacher forcing, on what `see` gave and on captions [images, captions, length]."""
         targets = captions[:, :, 1:]
         real = targets != PAD
-        logits = self.decoder(self.standardize(features), captions[:, :, :-1].where(real, PAD))
-        return NextWords(logits, targets[real])
+        return NextWords(self.decoder(features, captions[:, :, :-1].where(real, PAD)), targets[real])
 
     @torch.no_grad()
     def generate(self, features: Tensor) -> list[str]:
-        tokens = beam_search(self.decoder, self.standardize(features), self.settings.search)
+        """Takes what `see` gave."""
+        tokens = beam_search(self.decoder, features, self.settings.search)
         return [join_tokens(self.words.decode(caption)) for caption in tokens.tolist()]
 
 
-def caption_vocabularies(settings: CaptionerSettings, captions: Iterable[str]) -> dict[str, list[str]]:
-    words = frequent_words(map(tokenize, captions), settings.min_word_count)
+def untrained_captioner(settings: CaptionerSettings, captions: Iterable[str], channels: int) -> Captioner:
+    """With the words of these training captions, and any pretrained weights that the settings name."""
+    bert = PretrainedBert(settings.decoder) if settings.decoder.kind == "bert" else None
+    texts = map(tokenize, captions)
+    words = frequent_words(map(bert.pieces.split, texts) if bert else texts, settings.min_word_count)
     if not words:
         raise UserError(
             f"No word occurs {settings.min_word_count} times in the training captions. "
             "Add captions, or lower --model.network.min_word_count."
         )
-    return {"words": words}
+    captioner = Captioner(settings, {"words": words}, channels)
+    if bert:
+        bert.initialize(captioner.decoder, words)
+    return captioner

@@ -1,5 +1,7 @@
 """A trained captioner as a source of text."""
 
+from collections.abc import Iterator, Sequence
+
 import msgspec
 import torch
 from torch import Tensor
@@ -7,7 +9,8 @@ from torch import Tensor
 from vqa_enrich.captioning.captioner import Captioner
 from vqa_enrich.checkpoint import Checkpoint
 from vqa_enrich.digests import digest
-from vqa_enrich.vision.encoder import FrozenEncoder
+from vqa_enrich.vision.encoder import FrozenEncoder, images_at_once
+from vqa_enrich.vision.images import PREPROCESSING_VERSION, ImageSource, require_files
 
 # Part of every cached caption's key: raise it when the same weights and settings would write other words.
 _GENERATION_VERSION = 1
@@ -22,8 +25,10 @@ class FrozenCaptioner:
         self.to(device)
 
     def to(self, device: torch.device) -> None:
+        self.device = device
         self.network.to(device)
-        self.encoder = FrozenEncoder(self.network.settings.encoder, device)
+        # None where the network has a fine-tuned encoder, whose features no other model shares.
+        self.encoder = None if self.network.encoder else FrozenEncoder(self.network.settings.encoder, device)
 
     @property
     def identity(self) -> dict[str, object]:
@@ -33,11 +38,19 @@ class FrozenCaptioner:
             "weights": digest(weights[name].numpy().tobytes() for name in sorted(weights)),
             "words": digest([msgspec.json.encode(manifest.vocabularies)]),
             "settings": manifest.settings,
-            "encoder": self.encoder.identity,
+            "encoder": self.encoder.identity if self.encoder else PREPROCESSING_VERSION,
             "generation": _GENERATION_VERSION,
         }
 
-    def caption(self, features: Tensor) -> list[str]:
-        """Takes `self.encoder`'s features, [images, rows, channels]."""
-        with torch.autocast(self.encoder.device.type, enabled=False):
-            return self.network.generate(features.to(self.encoder.device))
+    def read(self, images: Sequence[ImageSource]) -> Iterator[Tensor]:
+        """Batches for `caption`."""
+        if self.encoder:
+            return self.encoder.encode(images)
+        assert self.network.encoder
+        require_files(images)
+        return self.network.encoder.reader.batches(images, images_at_once(self.device))
+
+    def caption(self, images: Tensor) -> list[str]:
+        """Takes `self.encoder`'s features [images, rows, channels], or pixels if there is none."""
+        with torch.autocast(self.device.type, enabled=False):
+            return self.network.generate(self.network.see(images.to(self.device)))

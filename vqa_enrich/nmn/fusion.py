@@ -1,16 +1,20 @@
 """Joins the question [questions, question width] with the evidence [questions, width] into one hidden vector."""
 
+from collections.abc import Callable
+from functools import partial
+
+import torch
 from torch import Tensor, nn
-from torch.nn.functional import gelu, relu
+from torch.nn.functional import gelu
 
 
 class SumFusion(nn.Module):
-    def __init__(self, question_width: int, width: int) -> None:
+    def __init__(self, question_width: int, width: int, activation: Callable[[Tensor], Tensor]) -> None:
         super().__init__()
-        self.project = nn.Linear(question_width, width)
+        self.project, self.activation = nn.Linear(question_width, width), activation
 
     def forward(self, question: Tensor, evidence: Tensor) -> Tensor:
-        return relu(self.project(question) + evidence)
+        return self.activation(self.project(question) + evidence)
 
 
 class GatedFusion(nn.Module):
@@ -24,3 +28,10 @@ class GatedFusion(nn.Module):
     def forward(self, question: Tensor, evidence: Tensor) -> Tensor:
         shift, gate = self.project(question).chunk(2, -1)
         return gelu(self.norm(shift + gate * self.evidence_norm(evidence)))
+
+
+FUSIONS: dict[str, Callable[[int, int], nn.Module]] = {
+    "sum": partial(SumFusion, activation=torch.relu),
+    "sum_tanh": partial(SumFusion, activation=torch.tanh),
+    "gated": GatedFusion,
+}

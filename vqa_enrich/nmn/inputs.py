@@ -39,12 +39,24 @@ def commonest_answers(answers: Iterable[str], limit: int) -> list[str]:
     return [counts.most_common(1)[0][0] for counts in ranked[:limit]]
 
 
+def no_features(images: int) -> Tensor:
+    """For a network that doesn't look at the photo."""
+    return torch.zeros(images, 1, 0)
+
+
 class EncodedQuestions:
-    """Questions with their layouts, and a caption for each image, as the network's numbers."""
+    """Questions with their layouts and knowledge, and a caption for each image, as the network's numbers."""
 
     def __init__(
-        self, network: NMN, questions: Iterable[str], layouts: Sequence[Layout], captions: Iterable[str]
+        self,
+        network: NMN,
+        questions: Iterable[str],
+        layouts: Sequence[Layout],
+        captions: Iterable[str],
+        knowledge: np.ndarray | None = None,
     ) -> None:
+        """`knowledge` is [questions, article width]."""
+        self._knowledge = np.zeros((len(layouts), 0), np.float16) if knowledge is None else knowledge
         self._words = Ragged([network.question_words.encode(tokenize(q)) or [UNKNOWN] for q in questions])
         self._captions = Ragged([network.caption_words.encode(tokenize(c)) or [UNKNOWN] for c in captions])
         self._leaves = Ragged([network.leaves.encode(layout.leaves) for layout in layouts])
@@ -55,10 +67,11 @@ class EncodedQuestions:
         return NMNInput(
             features,
             self._captions.padded(images),
-            torch.from_numpy(image),
+            torch.from_numpy(image).contiguous(),
             self._words.padded(questions),
             self._leaves.padded(questions),
             torch.from_numpy(self._measured[questions]),
+            torch.from_numpy(self._knowledge[questions]).float(),
         )
 
 
@@ -70,7 +83,7 @@ class SoftTargets:
     """
 
     def __init__(self, network: NMN, answers: Sequence[Sequence[str]]) -> None:
-        place = {normalize_answer(answer): position for position, answer in enumerate(network.answers)}
+        place = network.answer_places
         votes = [Counter(place[a] for a in map(normalize_answer, given) if a in place) for given in answers]
         self._classes = len(network.answers)
         self._places = Ragged([list(counts) for counts in votes])

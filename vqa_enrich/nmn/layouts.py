@@ -30,10 +30,14 @@ class LayoutSettings:
 
 
 class Parse(NamedTuple):
-    """All that layouts take from a question. It holds for any settings, so it is what the cache keeps."""
+    """All that layouts and retrieval take from a question. It holds for any settings, so it is what the cache keeps."""
 
     form: Form
     lemmas: list[str]  # the most telling first
+    nouns: list[str]  # lemmas, and compounds such as "fire hydrant"
+
+
+UNPARSED = Parse("open", [], [])  # for a model that uses neither
 
 
 class Layout(NamedTuple):

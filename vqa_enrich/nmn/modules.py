@@ -38,7 +38,7 @@ class Find(nn.Module):
     def __init__(self, leaves: int, channels: int, width: int) -> None:
         super().__init__()
         self.project = nn.Linear(channels, width)
-        self.word_vectors = word_vectors(leaves, width)
+        self.word_vectors = word_vectors(leaves, width, scale=0.1)
         self.score = nn.Linear(width, 1)
 
     def forward(self, cells: Tensor, image: Tensor, leaves: Tensor) -> Tensor:
@@ -62,7 +62,18 @@ class Describe(nn.Module):
 
     def forward(self, attention: Tensor, cells: Tensor, image: Tensor) -> Tensor:
         """[questions, cells], [images, cells, channels], [questions] -> [questions, width]."""
-        return self.project(torch.einsum("qc,qcd->qd", attention.softmax(1), cells.index_select(0, image)))
+        return self.project(weighted_cells(attention.softmax(1), cells, image))
+
+
+def weighted_cells(weights: Tensor, cells: Tensor, image: Tensor) -> Tensor:
+    """[questions, cells], [images, cells, channels], sorted [questions] -> [questions, channels].
+
+    The weights are gathered by image, since a copy of the cells for each question would be far larger.
+    """
+    turn = torch.arange(len(image), device=image.device) - torch.searchsorted(image, image)
+    by_image = weights.new_zeros(len(cells), int(turn.max()) + 1, weights.shape[1]).index_put((image, turn), weights)
+    with torch.autocast("cpu", enabled=False):  # a CPU would compile a bfloat16 kernel for each shape
+        return (by_image.float() @ cells.float())[image, turn]
 
 
 class Measure(nn.Module):

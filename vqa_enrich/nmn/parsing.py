@@ -1,4 +1,4 @@
-"""A question's dependency parse -> its form, and the words that `find` should look for.
+"""A question's dependency parse -> its form, the words that `find` should look for, and the nouns to look up.
 
 spaCy often misreads short questions: in "Is the bus red?" it makes `red` the subject. So the tree only orders
 the words. No rule drops a word for its place in the tree.
@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from importlib.metadata import version
+from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -48,7 +49,7 @@ def parser_identity() -> dict[str, object]:
 
 def parse_questions(questions: Iterable[str]) -> list[Parse]:
     documents = pipeline.load_pipeline().pipe(map(_standard_spelling, questions), batch_size=256)
-    return [Parse(_form(document), _lemmas(document)) for document in documents]
+    return [Parse(_form(document), _lemmas(document), _nouns(document)) for document in documents]
 
 
 def _standard_spelling(question: str) -> str:
@@ -71,6 +72,15 @@ def _lemmas(question: Doc) -> list[str]:
     unwanted = _LAST_RESORTS | _POSTURES if asking and asking.lower_ == "where" else _LAST_RESORTS
     pronouns = [token.lower_ for token in question if token.lower_ in _PEOPLE_AND_THINGS]
     return [lemma for lemma in lemmas if lemma not in unwanted] or pronouns[:1] or lemmas
+
+
+def _nouns(question: Doc) -> list[str]:
+    words = [token for token in question if _is_content(token) or (token.is_alpha and not token.is_stop)]
+    words = [token for token in words if token.lemma_.lower() not in _LAST_RESORTS]
+    nouns = {token.i: token.lemma_.lower() for token in words if token.pos_ in ("NOUN", "PROPN")}
+    # A noun's neighbour may be part of its name, whatever its tag: spaCy takes "hydrant" for an adverb.
+    pairs = ((a, b) for a, b in pairwise(words) if b.i == a.i + 1 and (a.i in nouns or b.i in nouns))
+    return sorted({*nouns.values(), *(f"{a.lower_} {nouns.get(b.i, b.lower_)}" for a, b in pairs)})
 
 
 def _is_content(token: Token) -> bool:

@@ -5,6 +5,7 @@ from typing import Literal
 
 import torch
 from torch import Tensor, nn
+from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from vqa_enrich.errors import require_fraction, require_positive
 from vqa_enrich.vocabulary import PAD
@@ -17,40 +18,63 @@ class TextSettings:
     Args:
         cell: The kind of recurrent layer.
         word_width: The size of its word vectors.
+        word_scale: Their spread at the start. Small suits Adam, under which a rare word's few updates then outweigh
+            its random start. Adadelta hardly moves them, and needs them large enough to tell apart.
         width: The size of its state.
+        pooling: The text's vector is each channel's `max` over the words, or the `last` word's state.
         dropout: The share of the word vectors' values that training drops.
         min_word_count: Words that occur less often in training share one vector.
     """
 
     cell: Literal["gru", "lstm"] = "gru"
     word_width: int = 128
+    word_scale: float = 0.1
     width: int = 256
+    pooling: Literal["max", "last"] = "max"
     dropout: float = 0.1
     min_word_count: int = 2
 
     def __post_init__(self) -> None:
         sizes = {"word_width": self.word_width, "width": self.width, "min_word_count": self.min_word_count}
-        require_positive("question or caption", **sizes)
+        require_positive("question or caption", **sizes, word_scale=self.word_scale)
         require_fraction("question or caption", dropout=self.dropout)
 
 
 class TextEncoder(nn.Module):
     def __init__(self, settings: TextSettings, words: int) -> None:
         super().__init__()
-        self.word_vectors = word_vectors(words, settings.word_width)
+        self.word_vectors = word_vectors(words, settings.word_width, settings.word_scale)
         self.dropout = nn.Dropout(settings.dropout)
-        cell = nn.GRU if settings.cell == "gru" else nn.LSTM
-        self.recurrent = cell(settings.word_width, settings.width, batch_first=True)
+        self.recurrent = Recurrent(settings, settings.word_width)
+        self.width, self.pooling = settings.width, settings.pooling
 
-    def forward(self, tokens: Tensor) -> Tensor:
-        """[texts, length] -> [texts, width]: each channel's largest value over the real words."""
-        with torch.autocast("cpu", enabled=False):  # so that rounding doesn't add up from word to word
-            states, _ = self.recurrent(self.dropout(self.word_vectors(tokens)))
-        return states.masked_fill((tokens == PAD).unsqueeze(2), -torch.inf).amax(1)
+    def forward(self, tokens: Tensor, seed: Tensor | None = None) -> Tensor:
+        """[texts, length] -> [texts, width]. `seed` is the state before the first word, [texts, width]."""
+        real = tokens != PAD
+        states = self.recurrent(self.dropout(self.word_vectors(tokens)), real, seed)
+        if self.pooling == "last":
+            return states[torch.arange(len(states), device=states.device), real.sum(1) - 1]
+        return states.masked_fill(~real.unsqueeze(2), -torch.inf).amax(1)
 
 
-def word_vectors(words: int, width: int) -> nn.Embedding:
-    """They start small, so that the few updates which a rare word gets outweigh its random start."""
+class Recurrent(nn.Module):
+    """A GRU or an LSTM that never sees padding, which would cost time and wash its state out."""
+
+    def __init__(self, settings: TextSettings, input_width: int) -> None:
+        super().__init__()
+        self.cell = (nn.GRU if settings.cell == "gru" else nn.LSTM)(input_width, settings.width)
+
+    def forward(self, inputs: Tensor, real: Tensor, seed: Tensor | None) -> Tensor:
+        """[texts, length, input width] and bool [texts, length] -> [texts, length, width]."""
+        first: Tensor | tuple[Tensor, Tensor] | None = None
+        if seed is not None:
+            memory = seed.float().unsqueeze(0)
+            first = (memory.tanh(), memory) if isinstance(self.cell, nn.LSTM) else memory.tanh()
+        packed = pack_padded_sequence(inputs, real.sum(1).cpu(), batch_first=True, enforce_sorted=False)
+        return pad_packed_sequence(self.cell(packed, first)[0], batch_first=True, total_length=real.shape[1])[0]
+
+
+def word_vectors(words: int, width: int, scale: float) -> nn.Embedding:
     table = nn.Embedding(words, width)
-    nn.init.normal_(table.weight, std=0.1)
+    nn.init.normal_(table.weight, std=scale)
     return table

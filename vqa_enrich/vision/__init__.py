@@ -1,1 +1,1 @@
-"""Photos to features: image files, frozen encoders and feature statistics."""
+"""Photos to features: image files, encoders and feature statistics."""

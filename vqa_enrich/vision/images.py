@@ -1,11 +1,15 @@
 """A photo as people have it -> upright RGB pixels."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from os import PathLike
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
+import torch
 from PIL import Image, ImageOps
+from torch import Tensor
 
 from vqa_enrich.errors import UserError, first_line, some_of
 
@@ -13,6 +17,25 @@ ImageSource = str | PathLike[str] | Image.Image
 
 # Part of every cached feature's key: raise it when `read_pixels` gives other pixels for some file.
 PREPROCESSING_VERSION = 1
+
+
+class PixelReader(NamedTuple):
+    """Reads photos as one encoder wants them."""
+
+    size: int
+    resample: Image.Resampling
+
+    def batches(self, images: Sequence[ImageSource], batch_size: int) -> Iterator[Tensor]:
+        """uint8 [images, size, size, 3]. The next batch is read while the caller works on this one."""
+        with ThreadPoolExecutor() as readers:
+            upcoming = readers.map(self._read, images[:batch_size])
+            for end in range(batch_size, len(images) + batch_size, batch_size):
+                pixels = torch.from_numpy(np.stack(list(upcoming)))
+                upcoming = readers.map(self._read, images[end : end + batch_size])
+                yield pixels
+
+    def _read(self, image: ImageSource) -> np.ndarray:
+        return read_pixels(image, self.size, self.resample)
 
 
 def require_files(sources: Iterable[ImageSource]) -> None:

@@ -34,4 +34,4 @@ class Standardize(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         """[images, 1 + cells, channels] in any precision -> the same in float32."""
         rows = torch.arange(features.shape[1], device=features.device).clamp(max=1)
-        return (features - self.mean[rows]) / self.std[rows]
+        return (features - self.mean[rows]).div_(self.std[rows])

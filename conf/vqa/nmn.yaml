@@ -1,0 +1,33 @@
+# The paper's Neural Module Network, and the base of its other systems.
+model:
+  class_path: lightning_app.vqa.VQAModule
+  init_args:
+    network:
+      # conv5_3 at 224 px. For pool5 at 448 px, a map of the same size, set stage: null and image_size: 448.
+      encoder: {name: timm/vgg16.tv_in1k, stage: -2, grid: 14}
+      layout: {parse: short, measure: none}
+      modules: {find_width: 100}
+      question: {cell: lstm, word_width: 300, word_scale: 1, width: 1000, pooling: last}
+      caption: {cell: lstm, word_width: 300, word_scale: 1, width: 500, pooling: last}
+      use_caption: false
+      use_whole_image: false
+      match_answers: false
+      fusion: sum
+      width: 500
+      dropout: 0.5
+      text_dropout: 0.5
+      hidden_dropout: 0
+      max_answers: 2000
+    optimization: {optimizer: adadelta, learning_rate: 1, weight_decay: 0, schedule: constant}
+    loss_scale: 10
+data:
+  class_path: data_modules.vqa.VQADataModule
+  init_args:
+    batch_size: 33  # images, and so about the paper's 100 questions
+trainer:
+  max_epochs: 12
+  gradient_clip_val: 10
+checkpoint:
+  monitor: val/accuracy
+early_stopping:
+  monitor: val/accuracy

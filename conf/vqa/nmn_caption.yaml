@@ -1,0 +1,6 @@
+# NMN + Caption Information: an LSTM reads the caption, and its vector is added to the modules' output.
+base: vqa/nmn.yaml
+model:
+  init_args:
+    network:
+      use_caption: true

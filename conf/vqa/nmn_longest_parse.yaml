@@ -1,0 +1,6 @@
+# Longest Parse: every noun, verb and adjective is a leaf.
+base: vqa/nmn.yaml
+model:
+  init_args:
+    network:
+      layout: {parse: longest}

@@ -1,0 +1,82 @@
+"""Captions from a file, training on val too, and multiple choice."""
+
+import json
+from pathlib import Path
+
+from lightning_app.recipes import data_config
+from vqa_enrich.checkpoint import Checkpoint
+
+
+def predictions(evaluate, checkpoint, *options):
+    run = evaluate("predict", checkpoint, "--data.predict_split=val", *options)
+    return json.loads(Path(run.ok().out.strip()).read_text())
+
+
+def test_a_file_of_the_captioners_captions_trains_the_same_model(cli, fit, evaluate, captioner, photos, tmp_path):
+    files = [
+        evaluate("predict", captioner, "-c", data_config("coco"), f"--data.predict_split={split}").ok().out.strip()
+        for split in ("train", "val")
+    ]
+    from_file = fit("vqa1", f"--model.captions={json.dumps(files)}")
+    assert from_file.scores() == fit("vqa1", f"--model.captioner={captioner}").scores()
+
+    checkpoint = from_file.run_folder() / "checkpoints/best.ckpt"
+    assert "--caption" in cli("ask", checkpoint, photos[0], "Is it red?").error()
+    assert cli("ask", checkpoint, photos[0], "Is it red?", "--caption", "A dog", "--json").json()["caption"] == "A dog"
+    assert "--model.captions" in evaluate("validate", checkpoint).error()
+    assert evaluate("validate", checkpoint, f"--model.captions={files[1]}").ok().out in from_file.out
+
+
+def test_captions_from_a_file_replace_a_checkpoints_captioner(evaluate, vqa, root, tmp_path):
+    images = json.loads((root / "coco/annotations/captions_val2014.json").read_text())["images"]
+    (tmp_path / "c.json").write_text(
+        json.dumps([{"image_id": i["file_name"], "caption": "a red square"} for i in images])
+    )
+    assert predictions(evaluate, vqa, f"--model.captions={tmp_path / 'c.json'}") != predictions(evaluate, vqa)
+
+
+def test_faults_in_a_source_of_captions_come_before_any_encoding(fit, root, captioner, cold_cache):
+    file = f"--model.captions={root / 'coco/annotations/captions_train2014.json'}"
+    assert "image_id 9000096, 9000097, 9000098 and 14 more of the val split" in fit("vqa1", file).error()
+    assert "one source" in fit("vqa1", file, f"--model.captioner={captioner}").error()
+    assert "use_caption=true" in fit("vqa1", file, "--model.network.use_caption=false").error()
+    assert not (cold_cache / "features").exists()
+
+
+def test_a_model_trained_on_val_too_predicts_test_and_is_never_validated(fit, evaluate, captioner, tmp_path):
+    run = fit("vqa1", f"--model.captioner={captioner}", "--data.train_on_val=true", "--trainer.max_epochs=2")
+    (checkpoint,) = (run.run_folder() / "checkpoints").iterdir()
+    assert (run.scores(), checkpoint.name) == ({}, "final.ckpt")
+    assert "val/" not in (run.run_folder() / "metrics.csv").read_text()
+    assert Checkpoint.read(checkpoint).manifest.trained_on.description.startswith("113 images")
+    assert json.loads(Path(evaluate("predict", checkpoint).ok().out.strip()).read_text())
+    assert "trained on 17 of the 17 val images" in evaluate("validate", checkpoint).error()
+    assert "HOLDOUT" in fit("vqa1", "--data.train_on_val=true", f"--data.holdout={tmp_path / 'ids.txt'}").error()
+
+
+def test_a_captioner_trained_on_val_too_is_scored_on_test(fit):
+    assert list(fit("flickr8k", "--data.train_on_val=true").scores()) == ["test"]
+
+
+def test_a_multiple_choice_answer_is_the_best_on_offer(cli, evaluate, vqa, vqa_run, own_root, photos):
+    content = json.loads((own_root / "vqa1/OpenEnded_mscoco_val2014_questions.json").read_text())
+    truths = json.loads((own_root / "vqa1/mscoco_val2014_annotations.json").read_text())["annotations"]
+    path = own_root / "vqa1/MultipleChoice_mscoco_val2014_questions.json"
+    options = [f"--data.root={own_root}", "--data.multiple_choice=true"]
+    path.write_text(json.dumps(content))
+    assert 'no "multiple_choices"' in evaluate("validate", vqa, *options).error()
+    assert "no multiple-choice" in evaluate("validate", vqa, *options, "--data.dataset=vqa2").error()
+
+    for question, truth in zip(content["questions"], truths, strict=True):
+        question["multiple_choices"] = ["zebra", "no", truth["multiple_choice_answer"], "red"]
+    path.write_text(json.dumps(content))
+    chosen = predictions(evaluate, vqa, *options)
+    for question, free, offered in zip(content["questions"], predictions(evaluate, vqa), chosen, strict=True):
+        assert offered["answer"] in question["multiple_choices"][1:]
+        assert offered == free or free["answer"] not in question["multiple_choices"]
+    accuracy = float(evaluate("validate", vqa, *options).ok().out.splitlines()[1].split()[1])
+    assert accuracy > vqa_run.scores()["val"]["accuracy"] + 1
+
+    first = content["questions"][0]
+    asked = cli("ask", vqa, photos[0], first["question"], "--choices", *first["multiple_choices"])
+    assert asked.ok().out.strip() == chosen[0]["answer"]

@@ -1,0 +1,42 @@
+"""What searching and building an index need beyond the base install: the `knowledge` extra, and Java."""
+
+import logging
+import os
+import re
+import shutil
+from importlib.util import find_spec
+from pathlib import Path
+
+from vqa_enrich.errors import UserError
+from vqa_enrich.tools import fetched
+
+_JAVA_VERSION = 21
+
+
+def require_extra(*packages: str) -> None:
+    if absent := [name for name in packages if not find_spec(name)]:
+        raise UserError(f"Knowledge needs {absent[0]}. Run `make knowledge`, or pip install 'vqa-enrich[knowledge]'.")
+
+
+def java_home() -> Path:
+    """The machine's Java if it is new enough, and else our own."""
+    on_path = shutil.which("java")
+    for home in (os.environ.get("JAVA_HOME"), on_path and Path(on_path).resolve().parents[1]):
+        if home and _version(Path(home)) >= _JAVA_VERSION:
+            return Path(home)
+    remedy = f"Knowledge needs Java {_JAVA_VERSION}: install it and set JAVA_HOME, or connect and try again."
+    return fetched(f"openjdk-{_JAVA_VERSION}", f"openjdk {_JAVA_VERSION}.*", "**/lib/jvm", remedy)
+
+
+def _version(home: Path) -> int:
+    release = home / "release"
+    found = re.search(r'^JAVA_VERSION="(\d+)', release.read_text(), re.MULTILINE) if release.is_file() else None
+    return int(found[1]) if found else 0
+
+
+if __name__ == "__main__":  # for `make knowledge`
+    logging.basicConfig(format="%(message)s", level=logging.INFO)
+    try:
+        java_home()
+    except UserError as error:
+        raise SystemExit(f"error: {error}") from error

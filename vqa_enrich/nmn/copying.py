@@ -1,0 +1,43 @@
+"""Favours the answers whose words are in the caption. The paper has no such path.
+
+An LSTM must meet each word in many captions to learn that it may be the answer. This term knows from the start.
+"""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from vqa_enrich.metrics.answers import normalize_answer
+from vqa_enrich.padding import Ragged
+from vqa_enrich.vocabulary import PAD, UNKNOWN, Vocabulary
+
+_FUNCTION_WORDS = {"", "and", "on", "in", "of", "no"}
+
+
+class CaptionCopy(nn.Module):
+    stem_of_word: Tensor
+    stems_of_answer: Tensor
+
+    def __init__(self, caption_words: Vocabulary, answers: Sequence[str], width: int) -> None:
+        super().__init__()
+        word_stems = [_stem(word) for word in caption_words.words]
+        stems = Vocabulary(sorted(set(word_stems) - _FUNCTION_WORDS))
+        reserved = [UNKNOWN] * (len(caption_words) - len(word_stems))
+        spelt = [stems.encode(s for s in map(_stem, answer.split()) if s not in _FUNCTION_WORDS) for answer in answers]
+        self.register_buffer("stem_of_word", torch.tensor(reserved + stems.encode(word_stems)))
+        self.register_buffer("stems_of_answer", Ragged(spelt).padded(torch.arange(len(answers)).numpy()))
+        self.trust = nn.Linear(width, 1)  # the caption bears on "What animal is this?", not on "Is it old?"
+        nn.init.constant_(self.trust.bias, 2)
+
+    def forward(self, captions: Tensor, image: Tensor, hidden: Tensor) -> Tensor:
+        """[images, length], [questions] and [questions, width] -> logits to add, [questions, answers]."""
+        present = torch.zeros(len(captions), len(self.stem_of_word), device=captions.device)
+        present.scatter_(1, self.stem_of_word[captions], 1)[:, UNKNOWN] = 0
+        share = present[:, self.stems_of_answer].sum(2) / (self.stems_of_answer != PAD).sum(1).clamp(min=1)
+        return self.trust(hidden) * share[image]
+
+
+def _stem(word: str) -> str:
+    """One spelling for "two" and "2", and for "dogs" and "dog"."""
+    return normalize_answer(word).removesuffix("s")
