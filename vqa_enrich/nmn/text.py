@@ -10,6 +10,8 @@ from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 from vqa_enrich.errors import require_fraction, require_positive
 from vqa_enrich.vocabulary import PAD
 
+_GROUP = 8
+
 
 @dataclass(frozen=True)
 class TextSettings:
@@ -58,7 +60,7 @@ class TextEncoder(nn.Module):
 
 
 class Recurrent(nn.Module):
-    """A GRU or an LSTM that never sees padding, which would cost time and wash its state out."""
+    """A GRU or an LSTM that skips nearly all padding. Only the states at real words mean anything."""
 
     def __init__(self, settings: TextSettings, input_width: int) -> None:
         super().__init__()
@@ -66,12 +68,19 @@ class Recurrent(nn.Module):
 
     def forward(self, inputs: Tensor, real: Tensor, seed: Tensor | None) -> Tensor:
         """[texts, length, input width] and bool [texts, length] -> [texts, length, width]."""
+        # A CPU compiles and keeps a bfloat16 kernel for each shape. So texts run in groups of like length, each as
+        # long as its longest, and the states past a text's end go unread.
+        lengths, order = real.sum(1).sort(descending=True)
+        rows = order[torch.arange(len(order) + -len(order) % _GROUP, device=order.device).clamp(max=len(order) - 1)]
+        packed = pack_padded_sequence(
+            inputs.index_select(0, rows), lengths[::_GROUP].repeat_interleave(_GROUP).cpu(), batch_first=True
+        )
         first: Tensor | tuple[Tensor, Tensor] | None = None
         if seed is not None:
-            memory = seed.float().unsqueeze(0)
+            memory = seed[rows].float().unsqueeze(0)
             first = (memory.tanh(), memory) if isinstance(self.cell, nn.LSTM) else memory.tanh()
-        packed = pack_padded_sequence(inputs, real.sum(1).cpu(), batch_first=True, enforce_sorted=False)
-        return pad_packed_sequence(self.cell(packed, first)[0], batch_first=True, total_length=real.shape[1])[0]
+        states, _ = pad_packed_sequence(self.cell(packed, first)[0], batch_first=True, total_length=real.shape[1])
+        return states.index_select(0, order.argsort())
 
 
 def word_vectors(words: int, width: int, scale: float) -> nn.Embedding:

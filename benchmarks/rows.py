@@ -1,0 +1,50 @@
+"""The runs behind docs/results.md, in the order in which they depend on each other."""
+
+from typing import NamedTuple
+
+# At Adadelta's full rate, accuracy swings by a point or two between epochs. One slow epoch lets each row settle.
+SHORT = (
+    "--trainer.max_epochs=5",
+    *(f"--model.optimization.{s}" for s in ("schedule=step", "step_epochs=4", "step_factor=0.1")),
+)
+VGG = tuple(f"--model.network.encoder.{setting}" for setting in ("name=timm/vgg16.tv_in1k", "stage=-2", "grid=14"))
+
+
+class Row(NamedTuple):
+    name: str
+    dataset: str
+    recipe: str
+    args: tuple[str, ...] = ()
+    captioner: str | None = None  # another row's name
+    against: str | None = None  # the row that it is compared with
+
+    @property
+    def task(self) -> str:
+        return "captioner" if self.dataset in ("flickr8k", "coco") else "vqa"
+
+
+def paper(name: str, *args: str, recipe: str = "", captioner: str | None = None, against: str | None = "nmn") -> Row:
+    return Row(name, "vqa1", recipe or name, (*SHORT, *args), captioner, against)
+
+
+ROWS = [
+    Row("flickr8k_cnn_lstm", "flickr8k", "cnn_lstm", ("--trainer.max_epochs=12",)),
+    Row("flickr8k_vit_bert", "flickr8k", "vit_bert", ("--trainer.max_epochs=4",)),
+    Row("flickr8k_default", "flickr8k", "default"),
+    Row("coco_default", "coco", "default"),
+    Row("coco_default_on_vgg", "coco", "default", VGG),
+    paper("question_only", against=None),
+    paper("nmn", against="question_only"),
+    paper("nmn_caption", captioner="coco_default"),
+    paper("nmn_caption_from_vgg", recipe="nmn_caption", captioner="coco_default_on_vgg"),
+    paper("nmn_caption_copied", "--model.network.copy_caption=true", recipe="nmn_caption", captioner="coco_default"),
+    paper("nmn_caption_attention", captioner="coco_default"),
+    paper("caption_attention_only", captioner="coco_default"),
+    paper("nmn_knowledge"),
+    paper("nmn_longest_parse"),
+    paper("nmn_measure"),
+    paper("hierarchical_coattention"),
+    Row("default", "vqa1", "default", captioner="coco_default", against="nmn"),
+    Row("okvqa_nmn", "okvqa", "nmn"),
+    Row("okvqa_nmn_knowledge", "okvqa", "nmn_knowledge", against="okvqa_nmn"),
+]
