@@ -54,7 +54,7 @@ class VQAModule(TaskModule[NMNSettings, Question]):
         super().__init__(network, optimization)
         require_positive("model", loss_scale=loss_scale)
         if captioner and captions:
-            raise UserError("Captions come from one source. Leave out either CAPTIONER or --model.captions.")
+            raise UserError("Captions come from one source. Set --model.captioner or --model.captions to null.")
         if captions and not network.use_caption:
             raise UserError("This model reads no captions. Add --model.network.use_caption=true, or drop the file.")
         self.loss_scale = loss_scale
