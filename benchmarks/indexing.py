@@ -25,7 +25,7 @@ def write_copies(source: Path, copies: int, path: Path) -> None:
 
 
 def measure(command: list[str]) -> str:
-    start, process, peaks = time.monotonic(), subprocess.Popen(command, stderr=subprocess.DEVNULL), {}
+    start, process, peaks = time.monotonic(), subprocess.Popen(command), {}
     while process.poll() is None:
         with suppress(OSError, TypeError):  # a process may end at any point
             for pid in [process.pid, *Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()]:

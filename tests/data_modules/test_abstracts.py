@@ -112,3 +112,12 @@ def test_an_instance_type_decides_where_there_is_one_and_the_wording_elsewhere(t
     assert {hit.title for hit in hits} == {"Typed town", "Plain"}
     with pytest.raises(UserError, match="Add a file of abstracts"):
         build_index([tmp_path / "b.nt"], tmp_path / "other")
+
+
+def test_articles_keep_their_rows_across_lucenes_batches(tmp_path):
+    texts = {"Ant": " " * 8_100_000 + "ant", "Bee": "bee", "Cow": "cow"}
+    (tmp_path / "a.jsonl").write_text("\n".join(json.dumps({"title": t, "text": text}) for t, text in texts.items()))
+    build_index([tmp_path], tmp_path / "index", epochs=1)
+    index = KnowledgeIndex(KnowledgeSettings(str(tmp_path / "index")))
+    assert sorted(index.search(["ant", "bee", "cow"])) == list(enumerate(texts))
+    assert len(list((tmp_path / "index/lucene").glob("*.si"))) == 2

@@ -11,11 +11,11 @@ import json
 import os
 import sys
 from collections.abc import Iterator
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
 _STEMMER = "krovetz"  # Porter's would take "animation" for "animal"
+_BATCH_BYTES = 8_000_000
 
 
 def as_name(text: str) -> str:
@@ -25,16 +25,17 @@ def as_name(text: str) -> str:
 def write(index: str, articles: str) -> Iterator[int]:
     from pyserini.index.lucene import LuceneIndexer
 
-    options = ["-index", index, "-stemmer", _STEMMER, "-storeRaw", "-memoryBuffer", "32", "-fields", "title", "name"]
-    indexer, written = LuceneIndexer(args=options, threads=1), 0
+    options, row, written = ["-index", index, "-stemmer", _STEMMER, "-storeRaw", "-fields", "title", "name"], 0, 0
     with Path(articles).open("rb") as file:
-        documents = (
-            {"id": str(row), "name": as_name(title), "title": title, "contents": text, "url": url}
-            for row, (title, text, url) in enumerate(map(json.loads, file))
-        )
-        while batch := [json.dumps(document) for document in islice(documents, 1000)]:
-            written += indexer.object.addRawDocuments(batch)
-    indexer.close()
+        # An indexer holds up to 2 GB before it writes, whatever its options say. So each takes one batch.
+        while lines := file.readlines(_BATCH_BYTES):
+            batch = [
+                json.dumps({"id": str(number), "name": as_name(title), "title": title, "contents": text, "url": url})
+                for number, (title, text, url) in enumerate(map(json.loads, lines), row)
+            ]
+            indexer = LuceneIndexer(args=list(options), append=row > 0, threads=1)
+            row, written = row + len(batch), written + indexer.object.addRawDocuments(batch)
+            indexer.close()
     yield written
 
 

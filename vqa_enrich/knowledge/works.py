@@ -20,7 +20,8 @@ _WORK = r"""(?:film|movie|documentary|song|album|ep|soundtrack|novel|novella|boo
     |sitcom|miniseries|episode|anime|manga|comic\ strip|magazine|newspaper|(?:video|computer|arcade)\ game
     |series\ of\ (?:video\ games|books|novels|movies|films)
     |(?:platform|role-playing|adventure|fighting|racing|shooter)\ game
-    |(?:television|tv|radio|animated|anime|manga|comedy|drama|cartoon|reality|talk|fantasy|fiction|book|film|movie|video\ game)
+    |(?:television|tv|radio|animated|anime|manga|comedy|drama|cartoon|reality|talk
+        |fantasy|fiction|book|film|movie|video\ game)
         \ (?:series|show|game\ show|program(?:me)?|franchise))"""
 _LINK = r"(?:of|in|on|at|by|for|from|with|about|to|as|that|which|who|whose|where|when)\b"
 
