@@ -253,7 +253,7 @@ def captioner(captioner_run, runs):
 
 @pytest.fixture(scope="session")
 def vqa_run(cli, fit_args, runs, captioner):
-    schedule = ["--trainer.max_epochs=20", "--early_stopping.patience=20", "--model.optimization.learning_rate=0.005"]
+    schedule = ["--trainer.max_epochs=40", "--early_stopping.patience=40", "--model.optimization.learning_rate=0.005"]
     return cli(*fit_args("vqa1", runs, *schedule)).ok()
 
 
