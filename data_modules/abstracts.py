@@ -14,6 +14,7 @@ from urllib.parse import unquote
 import msgspec
 from tqdm import tqdm
 
+from data_modules.files import visible_files
 from vqa_enrich.errors import UserError, first_line
 
 MAX_LINE_BYTES = 10_000_000
@@ -57,8 +58,7 @@ def abstract_files(paths: Sequence[Path]) -> list[Path]:
 
 
 def files_in(folder: Path) -> list[Path]:
-    known = (path for path in folder.rglob("*") if _format(path) in _FORMATS and path.is_file())
-    return sorted(path for path in known if not any(part.startswith(".") for part in path.relative_to(folder).parts))
+    return [path for path in visible_files(folder) if _format(path) in _FORMATS]
 
 
 def read_abstracts(path: Path) -> Iterator[Article | InstanceType]:

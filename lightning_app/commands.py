@@ -8,6 +8,7 @@ from typing import Literal
 
 import vqa_enrich
 from data_modules.archives import DBPEDIA_ABSTRACTS, DBPEDIA_TYPES, Dataset, official_splits
+from data_modules.files import visible_files
 from vqa_enrich.errors import UserError, first_line
 from vqa_enrich.nmn.layouts import LayoutSettings, check_question, make_layout
 
@@ -109,8 +110,7 @@ def demo(folder: Path, config: str | None) -> None:
 
 
 def _images_in(folder: Path) -> list[Path]:
-    visible = (path for path in folder.rglob("*") if not any(p.startswith(".") for p in path.relative_to(folder).parts))
-    found = sorted(path for path in visible if path.suffix.lower() in _IMAGE_SUFFIXES and path.is_file())
+    found = [path for path in visible_files(folder) if path.suffix.lower() in _IMAGE_SUFFIXES]
     if not found:
         raise UserError(f"{folder} has no images. Name a folder of JPEG or PNG files.")
     return found
