@@ -9,6 +9,7 @@ import argparse
 import csv
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -22,8 +23,14 @@ from benchmarks.report import CHECKOUT, RESULTS, write_report
 from benchmarks.rows import ROWS, Row
 from data_modules.vqa_format import read_annotations
 from lightning_app.scoring import grade, sums_by_image
+from vqa_enrich.metrics.accumulators import headline
+from vqa_enrich.tokens import tokenize
 
 RUNS = CHECKOUT / "runs" / "results"
+FUNCTION_WORDS = re.compile(
+    "a|an|the|some|another|its|his|her|their|this|that|'s|is|are|was|were|be|has|have|and|or|but|while|as|who|"
+    "of|in|on|at|to|with|by|for|from|into|onto|over|under|through|near|next|behind|beside|across|along|down|up"
+)
 FROZEN_WORK = (b"Encoding ", b"Captioning images", b"Parsing questions", b"Retrieving articles")
 
 
@@ -48,13 +55,35 @@ def measure(row: Row, root: Path) -> dict[str, Any]:
     with (folder / "metrics.csv").open() as file:
         monitor = "val/cider" if row.task == "captioner" else "val/accuracy"
         epochs = [round(float(line[monitor]), 2) for line in csv.DictReader(file) if line[monitor]][:-1]
-    scores = {
-        split: {name: round(value, 3) for name, value in values.items() if not name.startswith("question_type/")}
-        for split, values in json.loads((folder / "scores.json").read_text()).items()
-    }
+    scores = read_scores(folder)
     result = {"recipe": row.recipe, "dataset": row.dataset, "args": row.args, "captioner": row.captioner}
     result |= {"cores": len(os.sched_getaffinity(0)), "torch": version("torch"), **cost, "by_epoch": epochs, **scores}
+    if row.also_on:
+        result[row.also_on] = read_scores(reuse(row, "validate", f"--data.dataset={row.also_on}"))["val"]
+    if row.dataset == "flickr8k" and row.recipe == "default":
+        result["unfinished_percent"] = unfinished_percent(reuse(row, "predict") / "results.json")
     return result | (credit_by_image(row, root) if row.task == "vqa" else {})
+
+
+def read_scores(folder: Path) -> dict[str, dict[str, float]]:
+    return {
+        split: {name: round(value, 3) for name, value in headline(values).items()}
+        for split, values in json.loads((folder / "scores.json").read_text()).items()
+    }
+
+
+def reuse(row: Row, command: str, *options: str) -> Path:
+    """Runs a command on the row's checkpoint, and gives that run's folder."""
+    given = [f"--config={RUNS / row.name / 'config.yaml'}", f"--ckpt_path={checkpoint(row.name)}", *options]
+    line = [sys.executable, "-m", "lightning_app", command, *given, f"--run.name={row.name}/{command}"]
+    subprocess.run(line, cwd=CHECKOUT, check=True, capture_output=True)
+    return RUNS / row.name / command
+
+
+def unfinished_percent(results: Path) -> float:
+    """Captions that end in a function word, as in "a dog with a"."""
+    captions = [tokenize(row["caption"]) for row in json.loads(results.read_text())]
+    return round(100 * sum(bool(FUNCTION_WORDS.fullmatch(words[-1])) for words in captions) / len(captions), 2)
 
 
 def timed(command: list[str], folder: Path) -> dict[str, float] | None:
@@ -82,13 +111,10 @@ def timed(command: list[str], folder: Path) -> dict[str, float] | None:
 
 def credit_by_image(row: Row, root: Path) -> dict[str, list[float]]:
     """All that a paired bootstrap needs, so that rows can be compared without their checkpoints."""
-    folder = RUNS / row.name
-    options = [f"--config={folder / 'config.yaml'}", f"--ckpt_path={checkpoint(row.name)}", "--data.predict_split=val"]
-    command = [sys.executable, "-m", "lightning_app", "predict", *options, f"--run.name={row.name}/predict"]
-    subprocess.run(command, cwd=CHECKOUT, check=True, capture_output=True)
+    results = reuse(row, "predict", "--data.predict_split=val") / "results.json"
     annotations = root / row.dataset / "mscoco_val2014_annotations.json"
     truths = read_annotations(annotations)
-    graded = grade(folder / "predict/results.json", truths, annotations, subset=True)
+    graded = grade(results, truths, annotations, subset=True)
     credits, questions = sums_by_image({question: grades.credit for question, grades in graded.items()}, truths)
     return {"credit_by_image": [json.loads(f"{credit:g}") for credit in credits], "questions_by_image": questions}
 

@@ -3,9 +3,10 @@
 import json
 import re
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
-from benchmarks.rows import ROWS, Row
+from benchmarks.rows import ABLATIONS, ROWS, Row, seeds_of
 from vqa_enrich.metrics.bootstrap import paired_bootstrap
 
 CHECKOUT = Path(__file__).resolve().parents[1]
@@ -25,23 +26,57 @@ def cells(row: Row, result: dict[str, Any]) -> dict[str, str]:
     names = _CAPTION_SCORES if row.task == "captioner" else _VQA_SCORES
     shown = {title: f"{scores[name]:.2f}" for title, name in names.items() if name in scores}
     if row.task == "vqa":
-        shown["Gain, with its 95% interval"] = gain(result, row.against)
+        other = stored(row.against)
+        shown["Gain, with its 95% interval"] = f"{gain([result], [other])} over `{row.against}`" if other else ""
     epochs = result["by_epoch"]
     cost = {"Minutes": f"{result['minutes']:.1f}", "GB": f"{result['peak_gb']:.1f}"}
     return {"Row": f"`{row.name}`", **shown, "Best epoch": f"{epochs.index(max(epochs)) + 1} of {len(epochs)}", **cost}
 
 
-def gain(result: dict[str, Any], against: str | None) -> str:
-    if not (other := stored(against)):
-        return ""
-    assert result["questions_by_image"] == other["questions_by_image"], f"{against} was run on other questions"
-    gains = [ours - theirs for ours, theirs in zip(result["credit_by_image"], other["credit_by_image"], strict=True)]
-    difference, low, high = paired_bootstrap(gains, result["questions_by_image"])
-    return f"{difference:+.2f} ({low:+.2f} to {high:+.2f}) over `{against}`"
+def gain(ours: list[dict[str, Any]], theirs: list[dict[str, Any]]) -> str:
+    """Of the mean over each side's results."""
+    questions = ours[0]["questions_by_image"]
+    assert all(result["questions_by_image"] == questions for result in ours + theirs), "they had other questions"
+    means = [map(fmean, zip(*(result["credit_by_image"] for result in side), strict=True)) for side in (ours, theirs)]
+    difference, low, high = paired_bootstrap([a - b for a, b in zip(*means, strict=True)], questions)
+    return f"{difference:+.2f} ({low:+.2f} to {high:+.2f})"
 
 
-def table(dataset: str) -> str:
-    rows = [cells(row, result) for row in ROWS if row.dataset == dataset and (result := stored(row.name))]
+def seed_results(name: str) -> list[dict[str, Any]]:
+    return [result for row in seeds_of(name) if (result := stored(row.name))]
+
+
+def ablation_cells(name: str, results: list[dict[str, Any]]) -> dict[str, str]:
+    means = {title: f"{fmean(r['val'][score] for r in results):.2f}" for title, score in _VQA_SCORES.items()}
+    default = seed_results("default")
+    return {
+        "Row": f"`{name}`",
+        **means,
+        "Seeds": ", ".join(f"{result['val']['accuracy']:.2f}" for result in results),
+        "Against `default`, with its 95% interval": gain(results, default) if default and name != "default" else "",
+        "Minutes": f"{fmean(result['minutes'] for result in results):.1f}",
+        "GB": f"{max(result['peak_gb'] for result in results):.1f}",
+    }
+
+
+def calibration_cells(seed: int, result: dict[str, Any]) -> dict[str, str]:
+    return {
+        "Seed": str(seed),
+        "Calibration error, the slice": f"{result['val']['ece_percent'] / 100:.3f}",
+        "Ten-answer accuracy, VQA v2": f"{result['vqa2']['accuracy']:.2f}",
+        "Calibration error, VQA v2": f"{result['vqa2']['ece_percent'] / 100:.3f}",
+    }
+
+
+def table(name: str) -> str:
+    if name == "ablation":
+        rows = [ablation_cells(row, results) for row in ABLATIONS if (results := seed_results(row))]
+    elif name == "calibration":
+        rows = [calibration_cells(*seed) for seed in enumerate(seed_results("default"))]
+    else:
+        rows = [
+            cells(row, result) for row in ROWS if name == (row.table or row.dataset) and (result := stored(row.name))
+        ]
     lines = [rows[0].keys(), ["---"] * len(rows[0]), *(row.values() for row in rows)] if rows else []
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)
 

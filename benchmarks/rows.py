@@ -17,6 +17,8 @@ class Row(NamedTuple):
     args: tuple[str, ...] = ()
     captioner: str | None = None  # another row's name
     against: str | None = None  # the row that it is compared with
+    table: str | None = None  # in the docs, if not its data set's
+    also_on: str | None = None  # a second data set that it is validated on
 
     @property
     def task(self) -> str:
@@ -27,24 +29,56 @@ def paper(name: str, *args: str, recipe: str = "", captioner: str | None = None,
     return Row(name, "vqa1", recipe or name, (*SHORT, *args), captioner, against)
 
 
+ABLATIONS = {
+    "default": (),
+    "no_image": ("read_cells=none", "use_whole_image=false", "match_answers=false", "use_caption=false"),
+    "no_modules": ("read_cells=none",),
+    "no_captions": ("use_caption=false",),
+    "with_knowledge": ("use_knowledge=true",),
+}
+
+
+def seeds_of(name: str) -> list[Row]:
+    args = tuple(f"--model.network.{setting}" for setting in ABLATIONS[name])
+    captioner = None if "use_caption=false" in ABLATIONS[name] else "coco_default"
+    also_on = "vqa2" if name == "default" else None
+    return [
+        Row(
+            f"{name}_{seed}",
+            "vqa1",
+            "default",
+            (*args, f"--seed_everything={seed}"),
+            captioner,
+            None,
+            "ablation",
+            also_on,
+        )
+        for seed in range(3)
+    ]
+
+
 ROWS = [
     Row("flickr8k_cnn_lstm", "flickr8k", "cnn_lstm", ("--trainer.max_epochs=12",)),
     Row("flickr8k_vit_bert", "flickr8k", "vit_bert", ("--trainer.max_epochs=4",)),
+    Row("flickr8k_transformer", "flickr8k", "transformer"),
     Row("flickr8k_default", "flickr8k", "default"),
     Row("coco_default", "coco", "default"),
-    Row("coco_default_on_vgg", "coco", "default", VGG),
+    Row("coco_transformer", "coco", "transformer"),
+    Row("coco_transformer_on_vgg", "coco", "transformer", VGG),
     paper("question_only", against=None),
     paper("nmn", against="question_only"),
-    paper("nmn_caption", captioner="coco_default"),
-    paper("nmn_caption_from_vgg", recipe="nmn_caption", captioner="coco_default_on_vgg"),
-    paper("nmn_caption_copied", "--model.network.copy_caption=true", recipe="nmn_caption", captioner="coco_default"),
-    paper("nmn_caption_attention", captioner="coco_default"),
-    paper("caption_attention_only", captioner="coco_default"),
+    paper("nmn_caption", captioner="coco_transformer"),
+    paper("nmn_caption_from_vgg", recipe="nmn_caption", captioner="coco_transformer_on_vgg"),
+    paper(
+        "nmn_caption_copied", "--model.network.copy_caption=true", recipe="nmn_caption", captioner="coco_transformer"
+    ),
+    paper("nmn_caption_attention", captioner="coco_transformer"),
+    paper("caption_attention_only", captioner="coco_transformer"),
     paper("nmn_knowledge"),
     paper("nmn_longest_parse"),
     paper("nmn_measure"),
     paper("hierarchical_coattention"),
-    Row("default", "vqa1", "default", captioner="coco_default", against="nmn"),
+    *(row for name in ABLATIONS for row in seeds_of(name)),
     Row("okvqa_nmn", "okvqa", "nmn"),
     Row("okvqa_nmn_knowledge", "okvqa", "nmn_knowledge", against="okvqa_nmn"),
 ]

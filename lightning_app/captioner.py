@@ -1,9 +1,12 @@
 """Trains the captioner."""
 
+import math
 from collections.abc import Iterable
+from functools import cached_property
 from typing import Any
 
 import torch
+from lightning.pytorch.utilities.types import OptimizerLRSchedulerConfig
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
@@ -11,10 +14,11 @@ from data_modules.base import PhotoDataModule
 from data_modules.batches import CaptionBatch, CaptionDataset
 from data_modules.features import Features, Pixels, cached_features, evenly_spaced
 from data_modules.records import Split
-from lightning_app.optimization import Optimization
+from lightning_app.optimization import Optimization, SecondStage
 from lightning_app.task import TaskModule
 from vqa_enrich.captioning.bert_weights import check_fit
-from vqa_enrich.captioning.captioner import Captioner, CaptionerSettings, untrained_captioner
+from vqa_enrich.captioning.captioner import Captioner, CaptionerSettings, caption_vocabulary, untrained_captioner
+from vqa_enrich.captioning.self_critical import Reward, SelfCriticalSettings, self_critical_loss
 from vqa_enrich.errors import require_fraction
 from vqa_enrich.metrics.accumulators import CaptionScores, TokenAccuracy
 from vqa_enrich.vocabulary import PAD, UNKNOWN
@@ -35,11 +39,12 @@ class CaptionerModule(TaskModule[CaptionerSettings, str]):
         self,
         network: CaptionerSettings = CaptionerSettings(),
         optimization: Optimization = Optimization(),
-        label_smoothing: float = 0.0,
+        self_critical: SelfCriticalSettings = SelfCriticalSettings(),
+        label_smoothing: float = 0.1,
     ) -> None:
         super().__init__(network, optimization)
         require_fraction("model", label_smoothing=label_smoothing)
-        self.label_smoothing = label_smoothing
+        self.self_critical, self.label_smoothing = self_critical, label_smoothing
         self.caption_scores, self.token_accuracy = CaptionScores(), TokenAccuracy()
 
     def require_suitable(self, data: PhotoDataModule[Any], monitors: Iterable[str | None]) -> None:
@@ -52,6 +57,8 @@ class CaptionerModule(TaskModule[CaptionerSettings, str]):
             self.features(split)
         elif split.name == "train" and self.trained_on is None:
             self.starting_features(split)
+        if split.name == "train" and self.trained_on is None and self.settings.decoder.is_grounded:
+            self.word_vectors(caption_vocabulary(self.settings, split.items))
 
     def starting_features(self, train: Split[str]) -> Features:
         """For the feature statistics. A fine-tuned encoder needs no others, so a few images are enough."""
@@ -64,6 +71,8 @@ class CaptionerModule(TaskModule[CaptionerSettings, str]):
         features = self.starting_features(train)
         network = untrained_captioner(self.settings, train.items, features.channels)
         network.standardize.fit(features.sample())
+        if self.settings.decoder.is_grounded and (vectors := self.word_vectors(network.words.words)) is not None:
+            network.decoder.grounding.text_space.fit(vectors, network.standardize, features.sample(256))
         return network
 
     def setup(self, stage: str) -> None:
@@ -76,9 +85,34 @@ class CaptionerModule(TaskModule[CaptionerSettings, str]):
         images = Pixels(tuned.reader, split.paths) if tuned else self.features(split)
         return CaptionDataset(images, split.counts, list(map(self.network.encode_caption, split.items)))
 
+    def configure_optimizers(self) -> OptimizerLRSchedulerConfig:
+        return self.optimization.configure(self, self.second_stage)
+
+    @property
+    def second_stage(self) -> SecondStage | None:
+        if not self.self_critical.share:
+            return None
+        first_step = math.ceil((1 - self.self_critical.share) * self.trainer.estimated_stepping_batches)
+        return SecondStage(first_step, self.self_critical.learning_rate)
+
+    @cached_property
+    def reward(self) -> Reward:
+        return Reward(example.items for example in self.data.split("train").examples)
+
     def training_step(self, batch: CaptionBatch) -> Tensor:
-        logits, targets = self.network(self.network.see(batch.features), batch.captions)
-        loss = cross_entropy(logits, targets, label_smoothing=self.label_smoothing)
+        features, second = self.network.see(batch.features), self.second_stage
+        if second is None or self.global_step < second.first_step:
+            return self._cross_entropy(features, batch)
+        if self.global_step == second.first_step:  # Adam's moments are those of another loss
+            self.trainer.optimizers[0].state.clear()
+        references = [self.data.split("train").examples[image].items for image in batch.images.tolist()]
+        loss, reward = self_critical_loss(self.network, features, references, self.reward, self.self_critical)
+        self.log("train/reward", 100 * reward, prog_bar=True)
+        weight = self.self_critical.cross_entropy
+        return loss + weight * self._cross_entropy(features, batch) if weight else loss
+
+    def _cross_entropy(self, features: Tensor, batch: CaptionBatch) -> Tensor:
+        loss = cross_entropy(*self.network(features, batch.captions), label_smoothing=self.label_smoothing)
         self.log("train/loss", loss, prog_bar=True)
         return loss
 
@@ -95,7 +129,7 @@ class CaptionerModule(TaskModule[CaptionerSettings, str]):
             ids, torch.zeros_like(real).masked_scatter(real, right).sum((1, 2)), real.sum((1, 2))
         )
 
-    def collect_scores(self) -> dict[str, Tensor]:
+    def collect_scores(self, split: Split[str]) -> dict[str, Tensor]:
         scores = self.caption_scores.compute() | {"token_accuracy": self.token_accuracy.compute()}
         self.caption_scores.reset()
         self.token_accuracy.reset()

@@ -19,6 +19,7 @@ from data_modules.base import PhotoDataModule
 from lightning_app.arguments import parse_over_checkpoint
 from lightning_app.default_captioner import default_captioner
 from lightning_app.default_index import default_index
+from lightning_app.length import TrainingLength
 from lightning_app.optimization import require_last_step
 from lightning_app.runs import RunSettings, SaveConfig, claim_folder, point_link
 from lightning_app.tables import score_table
@@ -69,6 +70,7 @@ class TrainingCLI(LightningCLI):
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         parser.add_argument("--base", type=str | None, help="In a config file: another one, which is read first.")
         parser.add_argument("--run", type=RunSettings, default=RunSettings())
+        parser.add_lightning_class_args(TrainingLength, "length")
         parser.add_lightning_class_args(ModelCheckpoint, "checkpoint")
         parser.add_lightning_class_args(EarlyStopping, "early_stopping")
         parser.set_defaults(
@@ -111,6 +113,10 @@ class TrainingCLI(LightningCLI):
             self._keeper.monitor, self._keeper.filename = None, "final"
         if self.subcommand != "fit" or config.trainer.enable_checkpointing is False:
             config.checkpoint, options["enable_checkpointing"] = Callback(), False
+        if config.trainer.max_epochs is None and config.trainer.max_steps == -1 and not config.trainer.fast_dev_run:
+            options["max_epochs"] = config.length.epochs
+        else:
+            config.length = Callback()
         return super().instantiate_trainer(**options, **_automatic_options(config.trainer, folder))
 
     def after_instantiate_classes(self) -> None:

@@ -1,16 +1,20 @@
 """Optimisers and learning rate schedules."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from lightning import LightningModule, Trainer
 from lightning.pytorch.utilities.types import OptimizerLRSchedulerConfig
 from torch.optim import Adadelta, Adam, Optimizer, RMSprop
-from torch.optim.lr_scheduler import LambdaLR, StepLR
+from torch.optim.lr_scheduler import LambdaLR
 
 from vqa_enrich.errors import UserError, require_fraction, require_positive
+
+
+class SecondStage(NamedTuple):
+    first_step: int
+    learning_rate: float
 
 
 @dataclass(frozen=True)
@@ -50,17 +54,22 @@ class Optimization:
         """What a checkpoint's optimiser state depends on."""
         return f"{self.optimizer} with a {self.schedule} schedule"
 
-    def configure(self, module: LightningModule) -> OptimizerLRSchedulerConfig:
-        require_last_step(module.trainer)
+    def configure(self, module: LightningModule, second: SecondStage | None = None) -> OptimizerLRSchedulerConfig:
+        trainer = module.trainer
+        require_last_step(trainer)
+        steps = trainer.estimated_stepping_batches
+        steps_an_epoch = max(1, math.ceil(trainer.num_training_batches / trainer.accumulate_grad_batches))
+
+        def factor(step: int) -> float:
+            if second and step >= second.first_step:
+                fall = _warm_cosine(step - second.first_step, steps - second.first_step, self.warmup)
+                return fall * second.learning_rate / self.learning_rate
+            if self.schedule == "cosine":
+                return _warm_cosine(step, second.first_step if second else steps, self.warmup)
+            return self.step_factor ** (step // steps_an_epoch // self.step_epochs) if self.schedule == "step" else 1
+
         optimizer = self._optimizer(module)
-        if self.schedule == "cosine":
-            factor = _warm_cosine(module.trainer.estimated_stepping_batches, self.warmup)
-            return {
-                "optimizer": optimizer,
-                "lr_scheduler": {"scheduler": LambdaLR(optimizer, factor), "interval": "step"},
-            }
-        falls = StepLR(optimizer, self.step_epochs, self.step_factor if self.schedule == "step" else 1)
-        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": falls, "interval": "epoch"}}
+        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": LambdaLR(optimizer, factor), "interval": "step"}}
 
     def _optimizer(self, module: LightningModule) -> Optimizer:
         decay = self.weight_decay if self.optimizer == "adamw" else 2 * self.weight_decay  # the gradient of a square
@@ -78,12 +87,9 @@ class Optimization:
         return Adam(groups, fused=fused, decoupled_weight_decay=self.optimizer == "adamw")
 
 
-def _warm_cosine(steps: float, warmup: float) -> Callable[[int], float]:
-    def factor(step: int) -> float:
-        rising = min(1, (step + 1) / max(1, warmup * steps))
-        return rising * (1 + math.cos(math.pi * step / max(1, steps))) / 2
-
-    return factor
+def _warm_cosine(step: int, steps: float, warmup: float) -> float:
+    rising = min(1, (step + 1) / max(1, warmup * steps))
+    return rising * (1 + math.cos(math.pi * step / max(1, steps))) / 2
 
 
 def require_last_step(trainer: Trainer) -> None:

@@ -5,7 +5,7 @@ A network's shape depends on the data (vocabularies, feature channels), so it is
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar, Generic
 
 import torch
@@ -16,7 +16,8 @@ from torch.utils.data import Dataset
 
 from data_modules.base import PhotoDataModule
 from data_modules.features import Features, cached_features
-from data_modules.records import Item, Split
+from data_modules.frozen_text import cached_text_vectors
+from data_modules.records import Item, Split, SplitName
 from lightning_app.optimization import Optimization
 from lightning_app.overrides import Settings, settings_for_checkpoint
 from vqa_enrich.checkpoint import MANIFEST_KEY, Checkpoint, Task, manifest_entry
@@ -24,6 +25,7 @@ from vqa_enrich.errors import UserError
 from vqa_enrich.metrics.accumulators import headline
 from vqa_enrich.provenance import TrainingImages
 from vqa_enrich.vision.encoder import FrozenEncoder
+from vqa_enrich.vision.text_space import prompt
 
 _OPTIMIZER_KEY = "optimization"
 
@@ -53,7 +55,7 @@ class TaskModule(LightningModule, ABC, Generic[Settings, Item]):
     def update_scores(self, batch: Any, split: Split[Item]) -> None: ...
 
     @abstractmethod
-    def collect_scores(self) -> dict[str, Tensor]:
+    def collect_scores(self, split: Split[Item]) -> dict[str, Tensor]:
         """The scores of all batches since the last call."""
 
     @abstractmethod
@@ -104,6 +106,11 @@ class TaskModule(LightningModule, ABC, Generic[Settings, Item]):
 
     def features(self, split: Split[Item]) -> Features:
         return cached_features(self.encoder, split.paths, split.digests)
+
+    def word_vectors(self, words: Sequence[str]) -> Tensor | None:
+        """[words, channels], if the encoder has a text tower."""
+        tower = self.encoder.text_tower()
+        return cached_text_vectors(tower, list(map(prompt, words)), "Encoding words") if tower else None
 
     def setup(self, stage: str) -> None:
         self.data.to_dataset = self.to_dataset
@@ -164,7 +171,7 @@ class TaskModule(LightningModule, ABC, Generic[Settings, Item]):
         """As in `caption` and `ask`, so that a score describes what users get."""
         return torch.autocast(self.device.type, enabled=False)
 
-    def _log_scores(self, split: str) -> None:
-        self.scores = {name: float(value) for name, value in self.collect_scores().items()}
+    def _log_scores(self, split: SplitName) -> None:
+        self.scores = {name: float(value) for name, value in self.collect_scores(self.data.split(split)).items()}
         for name, value in headline(self.scores).items():
             self.log(f"{split}/{name}", value, prog_bar=name in ("cider", "accuracy"), sync_dist=True)

@@ -5,15 +5,21 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from data_modules.batches import QuestionBatch, QuestionDataset
 from data_modules.caption_files import CaptionFiles
 from data_modules.features import NoFeatures
-from data_modules.frozen_text import cached_captions, cached_knowledge, cached_parses, cached_text_vectors
+from data_modules.frozen_text import (
+    cached_captions,
+    cached_knowledge,
+    cached_parses,
+    cached_text_vectors,
+    training_captions,
+)
 from data_modules.records import Question, Split
+from lightning_app.confidence import Confidences
 from lightning_app.optimization import Optimization
 from lightning_app.task import TaskModule
 from vqa_enrich.captioning.frozen import FrozenCaptioner
@@ -21,11 +27,20 @@ from vqa_enrich.checkpoint import Checkpoint
 from vqa_enrich.errors import UserError, require_positive
 from vqa_enrich.knowledge.index import KnowledgeIndex
 from vqa_enrich.metrics.accumulators import VQAAccuracy
-from vqa_enrich.nmn.inputs import EncodedQuestions, SoftTargets, commonest_answers, nmn_vocabularies
+from vqa_enrich.metrics.vqa import credit
+from vqa_enrich.nmn.inputs import (
+    EncodedQuestions,
+    FrozenVectors,
+    SoftTargets,
+    commonest_answers,
+    distinct_leaves,
+    nmn_vocabularies,
+)
 from vqa_enrich.nmn.layouts import UNPARSED, Layout, Parse, make_layout
-from vqa_enrich.nmn.matching import answer_prompt
-from vqa_enrich.nmn.network import NMN, NMNSettings
-from vqa_enrich.nmn.ranking import rank_answers
+from vqa_enrich.nmn.network import NMN
+from vqa_enrich.nmn.ranking import Ranking
+from vqa_enrich.nmn.sentences import QuestionVectors
+from vqa_enrich.nmn.settings import NMNSettings
 
 log = logging.getLogger(__name__)
 
@@ -36,6 +51,8 @@ class VQAModule(TaskModule[NMNSettings, Question]):
     Args:
         captioner: A captioner's checkpoint. By default, the one inside `ckpt_path`, or else runs/captioner.ckpt.
         captions: One or more files in COCO's format, whose captions are read instead of a captioner's.
+        caption_temperature: Training reads captions sampled at this temperature, for the images that the captioner
+            was trained on. 0 gives them the searched captions that all other images get.
         loss_scale: Multiplies the loss, which is the mean over a question's answers. 10 gives the sum over ten.
     """
 
@@ -49,6 +66,7 @@ class VQAModule(TaskModule[NMNSettings, Question]):
         optimization: Optimization = Optimization(),
         captioner: str | None = None,
         captions: list[str] | str | None = None,
+        caption_temperature: float = 0.8,
         loss_scale: float = 1.0,
     ) -> None:
         super().__init__(network, optimization)
@@ -57,10 +75,12 @@ class VQAModule(TaskModule[NMNSettings, Question]):
             raise UserError("Captions come from one source. Set --model.captioner or --model.captions to null.")
         if captions and not network.use_caption:
             raise UserError("This model reads no captions. Add --model.network.use_caption=true, or drop the file.")
-        self.loss_scale = loss_scale
+        if caption_temperature < 0:
+            raise UserError(f"model.caption_temperature must be at least 0, but is {caption_temperature}.")
+        self.caption_temperature, self.loss_scale = caption_temperature, loss_scale
         files = [captions] if isinstance(captions, str) else captions
         self.caption_files = CaptionFiles([Path(file).expanduser() for file in files]) if files else None
-        self.accuracy = VQAAccuracy()
+        self.accuracy, self.confidences = VQAAccuracy(), Confidences()
         self.captioner: FrozenCaptioner | None = None
         if captioner and network.use_caption:
             self.use_captioner(Checkpoint.read(captioner, "captioner"))
@@ -103,7 +123,7 @@ class VQAModule(TaskModule[NMNSettings, Question]):
                 )
 
     def fill_cache(self, split: Split[Question]) -> None:
-        self.knowledge(self.parses(split))
+        self.frozen_vectors(split, self.parses(split))
         if self.settings.use_features:
             self.features(split)
         self.captions(split)
@@ -117,10 +137,16 @@ class VQAModule(TaskModule[NMNSettings, Question]):
     def layouts(self, parses: list[Parse]) -> list[Layout]:
         return [make_layout(parse, self.settings.layout) for parse in parses]
 
-    def knowledge(self, parses: list[Parse]) -> np.ndarray | None:
-        if not self.settings.use_knowledge:
-            return None
-        return cached_knowledge(KnowledgeIndex(self.settings.knowledge), parses)
+    def frozen_vectors(self, split: Split[Question], parses: list[Parse]) -> FrozenVectors:
+        settings, sentences = self.settings, None
+        if settings.sentence.name:
+            encoder = QuestionVectors(settings.sentence, self.trainer.strategy.root_device)
+            sentences = cached_text_vectors(encoder, [question.text for question in split.items], "Encoding questions")
+        return FrozenVectors(
+            sentences,
+            self.word_vectors(distinct_leaves(self.layouts(parses))) if settings.use_open_modules else None,
+            cached_knowledge(KnowledgeIndex(settings.knowledge), parses) if settings.use_knowledge else None,
+        )
 
     def captions(self, split: Split[Question]) -> list[str]:
         if self.caption_files:
@@ -128,13 +154,14 @@ class VQAModule(TaskModule[NMNSettings, Question]):
         if self.captioner is None:
             return [""] * len(split.examples)
         self.captioner.to(self.trainer.strategy.root_device)
+        if split.name == "train" and self.data.stage == "fit":
+            return training_captions(self.captioner, split, self.caption_temperature)
         return cached_captions(self.captioner, split.paths, split.digests)
 
     def answer_vectors(self, train: Split[Question]) -> Tensor | None:
-        if not (self.settings.match_answers and (tower := self.encoder.text_tower())):
+        if not self.settings.use_text_space:
             return None
-        answers = commonest_answers(_all_answers(train), self.settings.max_answers)
-        return cached_text_vectors(tower, [answer_prompt(answer) for answer in answers])
+        return self.word_vectors(commonest_answers(_all_answers(train), self.settings.max_answers))
 
     def build_network(self, train: Split[Question]) -> NMN:
         texts = (question.text for question in train.items)
@@ -146,7 +173,7 @@ class VQAModule(TaskModule[NMNSettings, Question]):
         network = NMN(self.settings, vocabularies, features.channels)
         network.standardize.fit(features.sample())
         if (vectors := self.answer_vectors(train)) is not None:
-            network.match.fit(vectors, features.sample())
+            network.text_space.fit(vectors, network.standardize, features.sample(256))
         return network
 
     def to_dataset(self, split: Split[Question]) -> QuestionDataset:
@@ -154,7 +181,9 @@ class VQAModule(TaskModule[NMNSettings, Question]):
         return QuestionDataset(
             self.features(split) if self.settings.use_features else NoFeatures(),
             split.counts,
-            EncodedQuestions(self.network, texts, self.layouts(parses), self.captions(split), self.knowledge(parses)),
+            EncodedQuestions(
+                self.network, texts, self.layouts(parses), self.captions(split), self.frozen_vectors(split, parses)
+            ),
             SoftTargets(self.network, [question.answers for question in split.items]),
         )
 
@@ -167,23 +196,25 @@ class VQAModule(TaskModule[NMNSettings, Question]):
         ids, _, answers, answer_types, question_types, _ = zip(
             *(split.items[question] for question in batch.questions.tolist()), strict=True
         )
-        self.accuracy.update(ids, self._answers(batch, split), answers, answer_types, question_types)
+        ranking = self._ranking(batch, split)
+        given = [best.answer for (best,) in ranking.best(1)]
+        self.accuracy.update(ids, given, answers, answer_types, question_types)
+        self.confidences.update(batch.questions, ranking.logits, list(map(credit, given, answers)))
 
-    def collect_scores(self) -> dict[str, Tensor]:
-        scores = self.accuracy.compute()
+    def collect_scores(self, split: Split[Question]) -> dict[str, Tensor]:
+        refit = self.data.stage == "fit"
+        scores = self.accuracy.compute() | self.confidences.scores(self.network.calibration, split, refit)
         self.accuracy.reset()
+        self.confidences.reset()
         return scores
 
     def results(self, batch: QuestionBatch, split: Split[Question]) -> list[dict[str, Any]]:
-        answers = zip(batch.questions.tolist(), self._answers(batch, split), strict=True)
-        return [{"question_id": split.items[question].id, "answer": answer} for question, answer in answers]
+        answers = zip(batch.questions.tolist(), self._ranking(batch, split).best(1), strict=True)
+        return [{"question_id": split.items[question].id, "answer": best.answer} for question, (best,) in answers]
 
-    def _answers(self, batch: QuestionBatch, split: Split[Question]) -> list[str]:
-        logits = self.network(batch.inputs).cpu()
-        offers = (split.items[question].choices for question in batch.questions.tolist())
-        return [
-            rank_answers(self.network, row, choices, 1)[0].answer for row, choices in zip(logits, offers, strict=True)
-        ]
+    def _ranking(self, batch: QuestionBatch, split: Split[Question]) -> Ranking:
+        choices = [split.items[question].choices for question in batch.questions.tolist()]
+        return Ranking(self.network, self.network(batch.inputs), choices)
 
 
 def _all_answers(split: Split[Question]) -> Iterator[str]:

@@ -203,10 +203,14 @@ def tiny_config(encoder, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def fit_args(root, tiny_config):
+def fit_args(root, tiny_config, bert):
     sizes = {
         "captioner": ["--model.network.decoder.width=64", "--model.network.search.max_words=16"],
-        "vqa": ["--model.network.width=64", "--model.network.question.width=32", "--model.network.caption.width=32"],
+        "vqa": [
+            "--model.network.width=64",
+            "--model.network.question.width=32",
+            f"--model.network.sentence.name={bert}",
+        ],
     }
 
     def args(dataset, runs, *overrides):

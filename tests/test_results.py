@@ -15,4 +15,4 @@ def test_every_recipe_has_a_result_from_the_command_that_its_row_gives():
 
 def test_the_tables_in_the_docs_are_those_of_the_stored_results():
     assert PAGE.read_text() == report()
-    assert all(f"| `{row.name}` |" in report() for row in ROWS)
+    assert all(f"| `{row.name[:-2] if row.table == 'ablation' else row.name}` |" in report() for row in ROWS)

@@ -17,7 +17,8 @@ from torch import Tensor
 
 from vqa_enrich.captioning.captioner import Captioner, CaptionerSettings
 from vqa_enrich.errors import UserError, first_line
-from vqa_enrich.nmn.network import NMN, NMNSettings
+from vqa_enrich.nmn.network import NMN
+from vqa_enrich.nmn.settings import NMNSettings
 from vqa_enrich.provenance import TrainingImages
 
 FORMAT_VERSION = 1

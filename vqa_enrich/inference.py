@@ -15,20 +15,23 @@ from vqa_enrich.checkpoint import Checkpoint
 from vqa_enrich.errors import UserError
 from vqa_enrich.hardware import best_device
 from vqa_enrich.knowledge.index import KnowledgeIndex
-from vqa_enrich.nmn.inputs import EncodedQuestions, no_features
+from vqa_enrich.nmn.inputs import EncodedQuestions, FrozenVectors, distinct_leaves, no_features
 from vqa_enrich.nmn.layouts import UNPARSED, check_question, make_layout
 from vqa_enrich.nmn.network import NMN, NMNInput
 from vqa_enrich.nmn.parsing import parse_questions
-from vqa_enrich.nmn.ranking import Alternative, rank_answers
+from vqa_enrich.nmn.ranking import Alternative, Ranking
+from vqa_enrich.nmn.sentences import QuestionVectors
 from vqa_enrich.vision.encoder import FrozenEncoder
 from vqa_enrich.vision.images import ImageSource, require_files
+from vqa_enrich.vision.text_space import prompt
+from vqa_enrich.vision.text_tower import TextTower
 
 _ALTERNATIVES = 4
 
 
 class Answer(NamedTuple):
     answer: str
-    confidence: float  # the softmax probability
+    confidence: float  # how often such an answer is right
     alternatives: list[Alternative]  # the next best answers
     layout: str | None  # the modules that ran, if it has any
     caption: str | None  # the text that the model read, if it reads captions
@@ -94,19 +97,31 @@ class TrainedModel:
         parse = parse_questions([question])[0] if settings.use_parse else UNPARSED
         layout = make_layout(parse, settings.layout)
         hits = self._index.search(parse.nouns) if settings.use_knowledge else []
-        knowledge = self._index.mean_vector(hits)[None] if settings.use_knowledge else None
+        vectors = FrozenVectors(
+            self._sentences.encode([question]) if settings.sentence.name else None,
+            self._tower.encode(list(map(prompt, distinct_leaves([layout])))) if self._tower else None,
+            torch.from_numpy(self._index.mean_vector(hits)[None]) if settings.use_knowledge else None,
+        )
         (features,) = self._encoder.encode([image]) if self._encoder else [no_features(1)]
         if caption is None and self._captioner:
             shared = self._encoder and self._captioner.encoder is self._encoder
             caption = self._captioner.caption(features)[0] if shared else self.caption(image)
 
         first = np.zeros(1, np.int64)
-        encoded = EncodedQuestions(self._nmn, [question], [layout], [caption or ""], knowledge)
+        encoded = EncodedQuestions(self._nmn, [question], [layout], [caption or ""], vectors)
         batch = encoded.batch(features, images=first, questions=first, image=first)
-        (logits,) = self._nmn(NMNInput(*(tensor.to(self._device) for tensor in batch)))
-        best, *others = rank_answers(self._nmn, logits, choices, 1 + _ALTERNATIVES)
+        logits = self._nmn(NMNInput(*(tensor.to(self._device) for tensor in batch)))
+        ((best, *others),) = Ranking(self._nmn, logits, [choices]).best(1 + _ALTERNATIVES)
         modules = str(layout) if settings.read_cells == "modules" else None
         return Answer(*best, others, modules, caption, [hit.title for hit in hits])
+
+    @cached_property
+    def _sentences(self) -> QuestionVectors:
+        return QuestionVectors(self._checkpoint.settings().sentence, self._device)
+
+    @cached_property
+    def _tower(self) -> TextTower | None:
+        return self._encoder.text_tower() if self._encoder and self._checkpoint.settings().use_open_modules else None
 
     @cached_property
     def _index(self) -> KnowledgeIndex:

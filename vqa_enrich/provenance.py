@@ -21,7 +21,10 @@ class TrainingImages(msgspec.Struct, frozen=True):
             return self
         return later if ours <= theirs else self.of(f"{self.description}, then {later.description}", ours | theirs)
 
-    def count_among(self, images: Iterable[Iterable[str]]) -> int:
-        """How many of these images, each given by all its names, were trained on."""
+    def among(self, images: Iterable[Iterable[str]]) -> list[bool]:
+        """Whether each of these images, given by all its names, was trained on."""
         seen = set(self.names.split("\n"))
-        return sum(not seen.isdisjoint(names) for names in images)
+        return [not seen.isdisjoint(names) for names in images]
+
+    def count_among(self, images: Iterable[Iterable[str]]) -> int:
+        return sum(self.among(images))

@@ -1,4 +1,4 @@
-# A module network on frozen SigLIP, enriched by the frozen captioner. `--print_config` lists every setting.
+# A module network on frozen SigLIP 2, enriched by the frozen captioner. `--print_config` lists every setting.
 model:
   class_path: lightning_app.vqa.VQAModule
   init_args:
@@ -7,11 +7,13 @@ model:
       weight_decay: 0.1
 data:
   class_path: data_modules.vqa.VQADataModule
-trainer:
-  max_epochs: 6
+length:
+  epochs: 4
+  usual_steps: 270
 checkpoint:
   monitor: val/accuracy
 early_stopping:
   monitor: val/accuracy
+  patience: 1000  # the schedule pays at its end
 run:
   link: vqa.ckpt

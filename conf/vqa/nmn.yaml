@@ -6,10 +6,13 @@ model:
       # conv5_3 at 224 px. For pool5 at 448 px, a map of the same size, set stage: null and image_size: 448.
       encoder: {name: timm/vgg16.tv_in1k, stage: -2, grid: 14}
       layout: {parse: short, measure: none}
-      modules: {find_width: 100}
+      modules: {open_vocabulary: false, find_width: 100}
       question: {cell: lstm, word_width: 300, word_scale: 1, width: 1000, pooling: last}
       caption: {cell: lstm, word_width: 300, word_scale: 1, width: 500, pooling: last}
+      sentence: {name: null}
       use_caption: false
+      caption_attention: null
+      copy_caption: false
       use_whole_image: false
       match_answers: false
       fusion: sum
@@ -19,6 +22,7 @@ model:
       hidden_dropout: 0
       max_answers: 2000
     optimization: {optimizer: adadelta, learning_rate: 1, weight_decay: 0, schedule: constant}
+    caption_temperature: 0
     loss_scale: 10
 data:
   class_path: data_modules.vqa.VQADataModule

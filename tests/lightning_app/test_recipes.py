@@ -37,10 +37,10 @@ def few(tmp_path_factory):
 @pytest.fixture
 def recipe_args(few, encoder, cnn, vit, bert, index, tmp_path):
     def args(task, recipe, epochs, *overrides):
-        network = {"encoder__name": {"default": encoder, "vit_bert": vit}.get(recipe, cnn)}
+        network = {"encoder__name": {"default": encoder, "transformer": encoder, "vit_bert": vit}.get(recipe, cnn)}
         if task == "captioner":
             network |= {"decoder__width": 32, "decoder__heads": 2, "decoder__pretrained": bert, "decoder__dropout": 0}
-            network |= {"min_word_count": 1}
+            network |= {"min_word_count": 1} | {f"decoder__{part}_dropout": 0 for part in ("feature", "cell", "word")}
         else:
             network |= {
                 "encoder__grid": 4,
@@ -50,6 +50,7 @@ def recipe_args(few, encoder, cnn, vit, bert, index, tmp_path):
                 "hidden_dropout": 0,
                 "knowledge__index": index,
             }
+            network |= {"sentence__name": bert} if recipe == "default" else {}
             for text in ("question", "caption"):
                 network |= {f"{text}__width": 32, f"{text}__word_width": 32, f"{text}__dropout": 0}
         return [

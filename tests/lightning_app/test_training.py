@@ -1,5 +1,6 @@
 import csv
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -11,8 +12,9 @@ import yaml
 from lightning_app.cli import TrainingCLI
 from lightning_app.recipes import CONF, data_config, default_recipe
 from vqa_enrich.checkpoint import Checkpoint
+from vqa_enrich.nmn.sentences import SentenceSettings
 
-FROZEN_WORK = ("Encoding images", "Captioning images", "Parsing questions", "Encoding answers")
+FROZEN_WORK = ("Encoding images", "Captioning images", "Parsing questions", "Encoding words", "Encoding questions")
 
 
 def same_weights(first, second):
@@ -70,8 +72,8 @@ def test_test_splits_without_labels_are_predicted_and_not_scored(evaluate, root,
 
 def test_a_second_run_repeats_no_frozen_work_and_trains_the_same_weights(fit, captioner, cold_cache):
     first, second = (fit("vqa1", f"--model.captioner={captioner}") for _ in range(2))
-    assert [work in first.err for work in FROZEN_WORK] == [True] * 4
-    assert [work in second.err for work in FROZEN_WORK] == [False] * 4
+    assert [work in first.err for work in FROZEN_WORK] == [True] * 5
+    assert [work in second.err for work in FROZEN_WORK] == [False] * 5
     assert len(list((cold_cache / "features").iterdir())) == 1  # both models share the encoder
     assert first.run_folder() != second.run_folder()
     assert same_weights(*(Checkpoint.read(r.run_folder() / "checkpoints/best.ckpt").weights for r in (first, second)))
@@ -159,7 +161,9 @@ def test_two_processes_score_and_predict_as_one(evaluate, root, vqa_run, vqa, tm
     assert both[0] == both[1]
 
 
-def test_the_demo_ends_with_an_answer(cli, tiny_config, tmp_path):
+def test_the_demo_ends_with_an_answer(cli, tiny_config, bert, tmp_path, monkeypatch):
+    shutil.copytree(bert, tmp_path / SentenceSettings.name)  # a folder of that name stands in for the hub
+    monkeypatch.chdir(tmp_path)
     short = json.loads(tiny_config.read_text()) | {"trainer": {"max_epochs": 1, "limit_train_batches": 3}}
     (tmp_path / "short.yaml").write_text(json.dumps(short))
     lines = cli("demo", "--folder", tmp_path, "--config", tmp_path / "short.yaml").ok().out.splitlines()

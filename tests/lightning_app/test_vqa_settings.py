@@ -18,7 +18,7 @@ def test_a_file_of_the_captioners_captions_trains_the_same_model(cli, fit, evalu
         for split in ("train", "val")
     ]
     from_file = fit("vqa1", f"--model.captions={json.dumps(files)}")
-    assert from_file.scores() == fit("vqa1", f"--model.captioner={captioner}").scores()
+    assert from_file.scores() == fit("vqa1", f"--model.captioner={captioner}", "--model.caption_temperature=0").scores()
 
     checkpoint = from_file.run_folder() / "checkpoints/best.ckpt"
     assert "--caption" in cli("ask", checkpoint, photos[0], "Is it red?").error()

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from itertools import product
 
 import pytest
@@ -8,7 +9,9 @@ from transformers import AutoTokenizer, BertLMHeadModel
 
 from vqa_enrich.captioning.captioner import Captioner, CaptionerSettings, untrained_captioner
 from vqa_enrich.captioning.decoder import DecoderSettings
-from vqa_enrich.captioning.search import SearchSettings, beam_search
+from vqa_enrich.captioning.search import SearchSettings, beam_search, sample
+from vqa_enrich.captioning.self_critical import Reward, SelfCriticalSettings, self_critical_loss
+from vqa_enrich.metrics.cider import CiderD, Sentence
 from vqa_enrich.vision.encoder import EncoderSettings
 from vqa_enrich.vocabulary import END, PAD, START, UNKNOWN, WordPieces
 
@@ -24,6 +27,8 @@ def captioner(request):
     for name, weight in network.named_parameters():  # so that the image and the earlier words matter from the start
         if "attention_out.weight" in name or "lstm.weight" in name:
             weight *= 5
+    if request.param == "transformer":
+        network.decoder.grounding.text_space.fit(torch.randn(3, 8), network.standardize, [torch.randn(50, 5, 8)])
     return network
 
 
@@ -118,6 +123,57 @@ def test_search_ends_with_real_words_whatever_the_model_prefers(captioner, featu
     for caption in captioner.generate(features):
         assert caption and set(caption.split()) <= set(WORDS)
         assert words in (None, len(caption.split()))
+
+
+@pytest.mark.parametrize("temperature", [0.5, 2])
+def test_samples_follow_the_models_distribution_over_real_words(captioner, features, temperature):
+    draws = torch.rand(1, 4000, 3, generator=torch.Generator().manual_seed(0))
+    (captions,) = sample(captioner.decoder, features[:1], draws, temperature)
+    (logits,) = captioner.decoder(features[:1], torch.tensor([[[START]]]))
+    shares = captions[:, 0].bincount(minlength=SIZE) / len(captions)
+    torch.testing.assert_close(shares[FIRST_WORD:], (logits[FIRST_WORD:] / temperature).softmax(0), atol=0.03, rtol=0)
+    for caption in captions.unique(dim=0).tolist():
+        end = caption.index(END)
+        assert min(caption[:end]) >= FIRST_WORD and set(caption[end + 1 :]) <= {PAD}
+
+
+def test_a_sampled_caption_depends_on_its_seed_and_not_on_its_batch(captioner, features):
+    together = captioner.improvise(features, range(6), 2)
+    assert together == [captioner.improvise(image[None], [seed], 2)[0] for seed, image in enumerate(features)]
+    assert together != captioner.improvise(features, range(6, 12), 2)
+
+
+def test_the_reward_is_cider_in_which_the_end_counts():
+    images = [["a dog runs with a ball", "a dog with a stick", "a dog runs"], ["a cat sleeps"], ["two men talk"]]
+    captions = ["a dog runs", "a dog runs with a"]
+    plain = CiderD([Sentence(text.split()) for text in texts] for texts in images)
+    whole, cut = plain.scores([Sentence(c.split()) for c in captions], [Sentence(t.split()) for t in images[0]])
+    assert cut > whole
+    whole, cut = Reward(images)([caption.split() for caption in captions], images[0])
+    assert whole > cut
+
+
+def test_self_critical_steps_alone_teach_each_image_its_caption(captioner, features):
+    references = [["red circle"], ["blue"], ["circle blue"]]
+    captioner.settings = replace(captioner.settings, search=SearchSettings(max_words=3))
+    optimizer = torch.optim.Adam(captioner.requires_grad_().train().parameters(), 0.004)
+    reward, settings = Reward(references), SelfCriticalSettings(samples=32, temperature=2)
+    for _ in range(120):
+        optimizer.zero_grad()
+        self_critical_loss(captioner, features[:3], references, reward, settings)[0].backward()
+        optimizer.step()
+    assert all(part.training for part in captioner.modules())
+    assert captioner.eval().generate(features[:3]) == [texts[0] for texts in references]
+
+
+def test_mixed_precision_loses_no_gradient_to_the_sampling(captioner, features):
+    references = [["red circle"], ["blue"]]
+    with torch.autocast("cpu", torch.bfloat16):
+        loss, _ = self_critical_loss(
+            captioner.requires_grad_(), features[:2], references, Reward(references), SelfCriticalSettings()
+        )
+    loss.backward()
+    assert [name for name, weight in captioner.named_parameters() if weight.grad is None] == []
 
 
 @pytest.mark.parametrize("layers", [1, 3])

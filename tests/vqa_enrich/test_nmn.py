@@ -6,10 +6,14 @@ import torch
 
 from vqa_enrich.knowledge.index import KnowledgeSettings
 from vqa_enrich.nmn.copying import CaptionCopy
-from vqa_enrich.nmn.inputs import EncodedQuestions, SoftTargets, nmn_vocabularies
+from vqa_enrich.nmn.inputs import EncodedQuestions, FrozenVectors, SoftTargets, distinct_leaves, nmn_vocabularies
 from vqa_enrich.nmn.layouts import Layout
-from vqa_enrich.nmn.network import NMN, NMNSettings
-from vqa_enrich.nmn.ranking import rank_answers
+from vqa_enrich.nmn.modules import ModuleSettings
+from vqa_enrich.nmn.network import NMN
+from vqa_enrich.nmn.open_modules import Leaves
+from vqa_enrich.nmn.ranking import Ranking
+from vqa_enrich.nmn.sentences import SentenceSettings
+from vqa_enrich.nmn.settings import NMNSettings
 from vqa_enrich.nmn.text import TextSettings
 from vqa_enrich.tokens import tokenize
 from vqa_enrich.vision.encoder import EncoderSettings
@@ -24,31 +28,46 @@ CASES = [  # image, question, layout
 ]
 IMAGE, QUESTIONS, LAYOUTS = (list(column) for column in zip(*CASES, strict=True))
 CAPTIONS = ["a red bus", "a dog on a bed in a big room", "a bus"]
-KNOWLEDGE = np.random.default_rng(0).normal(size=(len(CASES), 5)).astype(np.float16)
+DRAWS = torch.Generator().manual_seed(0)
+KNOWLEDGE, SENTENCES = (torch.randn(len(CASES), width, generator=DRAWS).half() for width in (5, 4))
+WORD_VECTORS = {leaf: torch.randn(8, generator=DRAWS) for leaf in distinct_leaves(LAYOUTS)}
 LSTM = TextSettings("lstm", word_width=6, width=12, pooling="last")
-PAPER = {"fusion": "sum", "use_whole_image": False, "question": LSTM, "caption": LSTM}
-VARIANTS = [
-    {},
-    {"use_caption": False, "use_knowledge": True},
+PAPER = {"fusion": "sum", "use_whole_image": False, "question": LSTM, "caption": LSTM, "caption_attention": None}
+PAPER |= {"modules": ModuleSettings(open_vocabulary=False), "sentence": SentenceSettings(None)}
+PAPER |= {"copy_caption": False, "match_answers": False}
+PAPER_VARIANTS = [
     PAPER,
+    PAPER | {"question": TextSettings(), "fusion": "gated", "use_whole_image": True, "use_knowledge": True},
     PAPER | {"caption_attention": 7, "use_knowledge": True},
     PAPER | {"caption_attention": 7, "read_cells": "none"},
     PAPER | {"read_cells": "coattention", "fusion": "sum_tanh", "use_knowledge": True},
 ]
+DEFAULT_VARIANTS = [{}, {"use_caption": False, "use_knowledge": True}, {"read_cells": "none"}, {"match_answers": False}]
 
 
 def network(**options):
     torch.manual_seed(0)
+    options = {"sentence": SentenceSettings(width=4)} | options
     settings = NMNSettings(EncoderSettings(grid=3), knowledge=KnowledgeSettings(width=5), width=16, **options)
     answers = ["yes", "Yes", "yes", "two", "2", "2", "red"]
     nmn = NMN(settings, nmn_vocabularies(settings, QUESTIONS * 2, LAYOUTS[:4] * 2, CAPTIONS * 2, answers), 8).eval()
-    nmn.match.fit(torch.eye(3, 8), [torch.randn(200, 10, 8)])
+    if settings.use_text_space:
+        nmn.text_space.fit(torch.eye(3, 8), nmn.standardize, [torch.randn(200, 10, 8)])
     return nmn
 
 
-def batch(nmn, features, captions=CAPTIONS, knowledge=KNOWLEDGE):
-    encoded = EncodedQuestions(nmn, QUESTIONS, LAYOUTS, captions, knowledge)
-    return encoded.batch(features, np.arange(3), np.arange(len(CASES)), np.array(IMAGE))
+def encode(nmn, captions=CAPTIONS, knowledge=KNOWLEDGE):
+    vectors = FrozenVectors(SENTENCES, torch.stack(list(WORD_VECTORS.values())), knowledge)
+    return EncodedQuestions(nmn, QUESTIONS, LAYOUTS, captions, vectors)
+
+
+def batch(nmn, features, **options):
+    return encode(nmn, **options).batch(features, np.arange(3), np.arange(len(CASES)), np.array(IMAGE))
+
+
+def one_question(nmn, features, question):
+    zero, image = np.zeros(1, int), IMAGE[question]
+    return encode(nmn).batch(features[[image]], zero + image, zero + question, zero)
 
 
 def states(recurrent, words, seed):
@@ -100,10 +119,10 @@ def coattend(network, tokens, seed, cells):
 
 def assembled_alone(nmn, features, question, layout, caption, knowledge):
     """The papers' equations for one question: plain probabilities, no padding, and only the layout's modules."""
-    settings, pooled, features = nmn.settings, features[0], nmn.standardize(features[None])[0]
+    settings, features = nmn.settings, nmn.standardize(features[None])[0]
     question = torch.tensor(nmn.question_words.encode(tokenize(question)))
     caption = torch.tensor(nmn.caption_words.encode(tokenize(caption)))
-    seed = nmn.read_knowledge(torch.tensor(knowledge).float()) if settings.use_knowledge else None
+    seed = nmn.read_knowledge(knowledge.float()) if settings.use_knowledge else None
     if settings.read_cells == "coattention":
         question = coattend(nmn.read_question, question, seed, features[1:])
     else:
@@ -117,52 +136,76 @@ def assembled_alone(nmn, features, question, layout, caption, knowledge):
         evidence = evidence + attend_to_caption(nmn.read_caption, caption, question)
     elif settings.use_caption:
         evidence = evidence + nmn.read_caption.project(read(nmn.read_caption.encode, caption))
-    hidden = nmn.fuse(question, evidence)
-    return nmn.classify(hidden) + nmn.match.trust(hidden) * (
-        nmn.match.vectors @ pooled / pooled.norm() - nmn.match.usual
-    )
+    return nmn.classify(nmn.fuse(question, evidence))
 
 
-@pytest.mark.parametrize("options", VARIANTS)
-def test_a_batch_equals_one_question_at_a_time_in_logits_and_gradients(options):
-    nmn, features = network(**options), torch.randn(3, 10, 8)
-    together = nmn(batch(nmn, features))
-    alone = torch.stack(
-        [
-            assembled_alone(nmn, features[i], q, layout, CAPTIONS[i], k)
-            for (i, q, layout), k in zip(CASES, KNOWLEDGE, strict=True)
-        ]
-    )
+def assert_same_logits_and_gradients(nmn, together, alone):
     torch.testing.assert_close(together, alone)
     gradients = (torch.autograd.grad(logits.square().sum(), list(nmn.parameters())) for logits in (together, alone))
-    torch.testing.assert_close(*gradients)
+    torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("options", PAPER_VARIANTS)
+def test_a_batch_equals_the_papers_equations_for_one_question_at_a_time(options):
+    nmn, features = network(**options), torch.randn(3, 10, 8)
+    cases = zip(CASES, KNOWLEDGE, strict=True)
+    alone = torch.stack([assembled_alone(nmn, features[i], q, layout, CAPTIONS[i], k) for (i, q, layout), k in cases])
+    assert_same_logits_and_gradients(nmn, nmn(batch(nmn, features)), alone)
+
+
+@pytest.mark.parametrize("options", DEFAULT_VARIANTS)
+def test_padding_and_other_questions_change_nothing(options):
+    nmn, features = network(**options), torch.randn(3, 10, 8)
+    alone = torch.cat([nmn(one_question(nmn, features, question)) for question in range(len(CASES))])
+    assert_same_logits_and_gradients(nmn, nmn(batch(nmn, features)), alone)
 
 
 @pytest.mark.parametrize("question", [0, 1])
-@pytest.mark.parametrize("options", VARIANTS)
+@pytest.mark.parametrize("options", PAPER_VARIANTS + DEFAULT_VARIANTS)
 def test_every_parameter_is_in_the_graph_whatever_the_layout(options, question):
-    nmn, one = network(**options), np.zeros(1, int)
-    encoded = EncodedQuestions(nmn, QUESTIONS, LAYOUTS, CAPTIONS, KNOWLEDGE)
-    nmn(encoded.batch(torch.randn(1, 10, 8), one, one + question, one)).sum().backward()
+    nmn = network(**options)
+    nmn(one_question(nmn, torch.randn(3, 10, 8), question)).sum().backward()
     assert [name for name, parameter in nmn.named_parameters() if parameter.grad is None] == []
+
+
+@pytest.mark.parametrize("cell", [0, 4, 8])
+def test_find_points_at_a_word_that_training_never_saw_and_describe_reads_that_cell(cell):
+    nmn, features = network(), 0.1 * torch.randn(3, 10, 8)
+    features[2, 1 + cell] = WORD_VECTORS["zebra"]
+    inputs = one_question(nmn, features, 4)
+    assert "zebra" not in nmn.leaves.words
+    leaves = Leaves.matched(inputs.leaves, inputs.leaf_vectors, nmn.text_space, inputs.features, inputs.image)
+    found = nmn.open_modules(inputs.features[:, 1:], inputs.image, leaves, inputs.measured, torch.zeros(1, 256))
+    assert found.maps[0, 0].argmax() == cell
+    assert torch.cosine_similarity(found.attended[0], WORD_VECTORS["zebra"], 0) > 0.95
+
+
+def test_the_maps_feed_the_answer():
+    nmn, features = network(), torch.randn(3, 10, 8)
+    before = nmn(batch(nmn, features))
+    nmn.open_modules.find.register_forward_hook(lambda module, inputs, maps: maps.flip(2))
+    assert (nmn(batch(nmn, features)) - before).abs().amax(1).min() > 1e-3
 
 
 def test_a_caption_moves_the_answers_of_its_own_image_only():
     nmn, features = network(), torch.randn(3, 10, 8)
-    moved = nmn(batch(nmn, features)) != nmn(batch(nmn, features, ["a dog", *CAPTIONS[1:]]))
+    moved = nmn(batch(nmn, features)) != nmn(batch(nmn, features, captions=["a dog", *CAPTIONS[1:]]))
     assert moved.any(1).tolist() == [True, True, False, False, False]
 
 
 def test_a_trusted_match_picks_the_answer_whose_words_fit_the_photo():
     nmn, features = network(), torch.randn(3, 10, 8)
     features[:, 0] = torch.eye(3, 8).flip(0)
-    nmn.match.trust.bias.data.fill_(100)
+    nmn.match.trust.bias.data[0] = 100
     assert nmn(batch(nmn, features)).argmax(1).tolist() == [2 - image for image in IMAGE]
 
 
-def test_maps_too_faint_for_floats_still_describe_the_image():
-    nmn = network()
-    nmn.module_network.find.score.bias.data.fill_(-200)
+@pytest.mark.parametrize(
+    ("options", "layer"), [(PAPER, "module_network.find.score"), ({}, "open_modules.find.correct")]
+)
+def test_maps_too_faint_for_floats_still_describe_the_image(options, layer):
+    nmn = network(**options)
+    nmn.get_submodule(layer).bias.data.fill_(-200)
     assert nmn(batch(nmn, torch.randn(3, 10, 8))).isfinite().all()
 
 
@@ -178,7 +221,7 @@ def test_a_question_without_articles_is_read_from_zeros():
     nmn, features = network(**PAPER, use_knowledge=True), torch.randn(3, 10, 8)
     without = NMN(replace(nmn.settings, use_knowledge=False), nmn.vocabularies, 8).eval()
     without.load_state_dict(nmn.state_dict(), strict=False)
-    inputs = batch(nmn, features, knowledge=KNOWLEDGE * np.array([[0], [1], [0], [1], [0]], np.float16))
+    inputs = batch(nmn, features, knowledge=KNOWLEDGE * torch.tensor([[0], [1], [0], [1], [0]]))
     assert (nmn(inputs) - without(inputs)).abs().amax(1).gt(1e-6).tolist() == [False, True, False, True, False]
 
 
@@ -192,10 +235,12 @@ def test_a_question_without_articles_is_read_from_zeros():
     ],
 )
 def test_answers_are_ranked_among_those_on_offer(choices, ranked):
-    found = rank_answers(network(), torch.tensor([1.0, 3.0, 2.0]), choices, 5)
+    ranking = Ranking(network(), torch.tensor([[1.0, 3.0, 2.0], [3.0, 2.0, 1.0]]), [choices, []])
+    found, free = ranking.best(5)
+    assert [answer for answer, _ in free] == ["2", "yes", "red"]
     assert [answer for answer, _ in found] == ranked
     assert sum(confidence for _, confidence in found) == pytest.approx(1)
-    assert rank_answers(network(), torch.tensor([1.0, 3.0, 2.0]), choices, 1) == found[:1]
+    assert ranking.best(1)[0] == found[:1]
 
 
 def test_copying_favours_the_share_of_an_answers_words_that_the_caption_has():

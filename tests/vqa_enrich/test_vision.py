@@ -6,8 +6,10 @@ import transformers
 from PIL import Image
 
 from vqa_enrich.errors import UserError
+from vqa_enrich.nmn.sentences import QuestionVectors, SentenceSettings
 from vqa_enrich.vision.encoder import EncoderSettings, FrozenEncoder
 from vqa_enrich.vision.standardize import Standardize
+from vqa_enrich.vision.text_space import TextSpace
 
 
 def encode(folder, images, **options):
@@ -20,7 +22,40 @@ def test_features_are_the_librarys_own_on_a_photo_of_any_shape(encoder):
     pixels = transformers.AutoImageProcessor.from_pretrained(encoder)(photo, return_tensors="pt")
     output = transformers.AutoModel.from_pretrained(encoder).vision_model(**pixels)
     expected = torch.cat([output.pooler_output[:, None], output.last_hidden_state], 1)
-    torch.testing.assert_close(encode(encoder, [photo], grid=4).float(), expected, atol=0.02, rtol=0.01)
+    torch.testing.assert_close(
+        encode(encoder, [photo], grid=4, align_cells=False).float(), expected, atol=0.02, rtol=0.01
+    )
+
+
+def test_an_aligned_cell_is_the_pooled_vector_of_a_photo_that_has_only_that_cell(encoder, photos):
+    pooled, *cells = encode(encoder, photos[:1], align_cells=False)[0].float()
+    head = transformers.AutoModel.from_pretrained(encoder).vision_model.head
+    expected = torch.stack([pooled, *(head(cell.expand(1, 16, -1))[0] for cell in cells)])
+    expected = expected / expected.square().mean(1, keepdim=True).sqrt()
+    torch.testing.assert_close(encode(encoder, photos[:1])[0].float(), expected, atol=0.02, rtol=0.01)
+
+
+def test_matches_are_the_centred_cosines_with_a_spread_of_one():
+    features, words = torch.randn(300, 5, 6) * torch.arange(1, 7) + 9, torch.randn(40, 6) + 5
+    standardize, space = Standardize(6), TextSpace(42, 6)
+    standardize.fit([features])
+    space.fit(words, standardize, [features])
+    unit = torch.nn.functional.normalize(words)
+    for scale, rows in ((space.from_pooled, slice(1)), (space.from_cells, slice(1, 5))):
+        expected = (features[:, rows] - features[:, rows].mean((0, 1))) @ (unit - unit.mean(0)).T
+        matches = scale(standardize(features)[:, rows]) @ space.vectors.T
+        torch.testing.assert_close(matches[:, :, 2:], expected / expected.std(correction=0), atol=1e-3, rtol=1e-3)
+        assert not matches[:, :, :2].any()
+
+
+def test_a_questions_vector_is_the_mean_of_its_words_whatever_its_spelling_or_batch(bert, vit):
+    encoder = QuestionVectors(SentenceSettings(str(bert)), torch.device("cpu"))
+    tokens = transformers.AutoTokenizer.from_pretrained(bert)("is there a red circle?", return_tensors="pt")
+    expected = transformers.AutoModel.from_pretrained(bert)(**tokens).last_hidden_state.mean(1)
+    vectors = encoder.encode(["Is there a red circle?", "IS there a  red circle ", "a " * 900])
+    torch.testing.assert_close(vectors[:2].float(), expected.expand(2, -1), atol=0.01, rtol=0.01)
+    with pytest.raises(UserError, match=r"sentence\.name"):
+        QuestionVectors(SentenceSettings(str(vit)), torch.device("cpu")).encode(["Why?"])
 
 
 def test_text_vectors_are_the_librarys_own(encoder):

@@ -11,7 +11,7 @@ from vqa_enrich.captioning.bert import BertDecoder
 from vqa_enrich.captioning.bert_weights import PretrainedBert
 from vqa_enrich.captioning.decoder import DecoderSettings
 from vqa_enrich.captioning.lstm import LSTMDecoder
-from vqa_enrich.captioning.search import MAX_CAPTION_WORDS, SearchSettings, beam_search
+from vqa_enrich.captioning.search import MAX_CAPTION_WORDS, SearchSettings, beam_search, sample
 from vqa_enrich.captioning.transformer import TransformerDecoder
 from vqa_enrich.errors import UserError, require_positive
 from vqa_enrich.tokens import join_tokens, tokenize
@@ -75,13 +75,21 @@ class Captioner(nn.Module):
     @torch.no_grad()
     def generate(self, features: Tensor) -> list[str]:
         """Takes what `see` gave."""
-        tokens = beam_search(self.decoder, features, self.settings.search)
-        return [join_tokens(self.words.decode(caption)) for caption in tokens.tolist()]
+        return self._texts(beam_search(self.decoder, features, self.settings.search))
+
+    def improvise(self, features: Tensor, seeds: Sequence[int], temperature: float) -> list[str]:
+        """A sampled caption for each image, which its seed decides. Takes what `see` gave."""
+        length = self.settings.search.max_words + 1
+        draws = torch.stack([torch.rand(1, length, generator=torch.Generator().manual_seed(seed)) for seed in seeds])
+        return self._texts(sample(self.decoder, features, draws.to(features.device), temperature)[:, 0])
+
+    def _texts(self, captions: Tensor) -> list[str]:
+        return [join_tokens(self.words.decode(caption)) for caption in captions.tolist()]
 
 
-def untrained_captioner(settings: CaptionerSettings, captions: Iterable[str], channels: int) -> Captioner:
-    """With the words of these training captions, and any pretrained weights that the settings name."""
-    bert = PretrainedBert(settings.decoder) if settings.decoder.kind == "bert" else None
+def caption_vocabulary(
+    settings: CaptionerSettings, captions: Iterable[str], bert: PretrainedBert | None = None
+) -> list[str]:
     texts = map(tokenize, captions)
     words = frequent_words(map(bert.pieces.split, texts) if bert else texts, settings.min_word_count)
     if not words:
@@ -89,6 +97,13 @@ def untrained_captioner(settings: CaptionerSettings, captions: Iterable[str], ch
             f"No word occurs {settings.min_word_count} times in the training captions. "
             "Add captions, or lower --model.network.min_word_count."
         )
+    return words
+
+
+def untrained_captioner(settings: CaptionerSettings, captions: Iterable[str], channels: int) -> Captioner:
+    """With the words of these training captions, and any pretrained weights that the settings name."""
+    bert = PretrainedBert(settings.decoder) if settings.decoder.kind == "bert" else None
+    words = caption_vocabulary(settings, captions, bert)
     captioner = Captioner(settings, {"words": words}, channels)
     if bert:
         bert.initialize(captioner.decoder, words)

@@ -50,7 +50,13 @@ class FrozenCaptioner:
         require_files(images)
         return self.network.encoder.reader.batches(images, images_at_once(self.device))
 
-    def caption(self, images: Tensor) -> list[str]:
-        """Takes `self.encoder`'s features [images, rows, channels], or pixels if there is none."""
+    def caption(self, images: Tensor, temperature: float = 0, seeds: Sequence[int] = ()) -> list[str]:
+        """Takes `self.encoder`'s features [images, rows, channels], or pixels if there is none.
+
+        With a temperature, and a seed for each image, the captions are sampled instead of searched for.
+        """
         with torch.autocast(self.device.type, enabled=False):
-            return self.network.generate(self.network.see(images.to(self.device)))
+            features = self.network.see(images.to(self.device))
+            return (
+                self.network.improvise(features, seeds, temperature) if temperature else self.network.generate(features)
+            )

@@ -1,4 +1,4 @@
-"""Beam search over a batch of images, for any decoder that can take one step at a time.
+"""Beam search and sampling over a batch of images, for any decoder that can take one step at a time.
 
 A finished caption stays in its beam and competes with the unfinished ones. Once all of an image's beams have
 finished nothing about it changes, so its caption doesn't depend on the rest of the batch.
@@ -61,10 +61,7 @@ def beam_search(decoder: StepwiseDecoder[State], features: Tensor, settings: Sea
 
     for words in range(settings.max_words + 1):
         logits, state = decoder.step(state, captions[:, :, -1])
-        log_probabilities = logits.float().log_softmax(-1)
-        log_probabilities[:, :, [PAD, UNKNOWN, START] + ([END] if words == 0 else [])] = -torch.inf
-        if words == settings.max_words:
-            log_probabilities[:, :, END + 1 :] = -torch.inf
+        log_probabilities = _only_allowed(logits.float().log_softmax(-1), words, settings.max_words)
         gains, tokens = log_probabilities.topk(min(settings.beams, logits.shape[-1]))
 
         # A finished beam has one way on: padding, at no cost.
@@ -84,3 +81,32 @@ def beam_search(decoder: StepwiseDecoder[State], features: Tensor, settings: Sea
         if finished.all():
             break
     return captions[:, 0, 1:]
+
+
+@torch.no_grad()
+def sample(decoder: StepwiseDecoder[State], features: Tensor, draws: Tensor, temperature: float) -> Tensor:
+    """Captions [images, samples, length], ended and padded.
+
+    `draws` [images, samples, 1 + the most words] are numbers in [0, 1), each of which picks one word. The same draws
+    give an image the same captions, whatever else is in the batch.
+    """
+    state = decoder.start(features)
+    captions = [torch.full(draws.shape[:2], START, device=draws.device)]
+    finished = torch.zeros_like(captions[0], dtype=torch.bool)
+    for words, draw in enumerate(draws.split(1, 2)):
+        logits, state = decoder.step(state, captions[-1])
+        cumulative = _only_allowed(logits.float() / temperature, words, draws.shape[2] - 1).softmax(2).cumsum(2)
+        tokens = torch.searchsorted(cumulative, (1 - draw) * cumulative[:, :, -1:]).squeeze(2)
+        captions.append(tokens.masked_fill(finished, PAD))
+        finished |= tokens == END
+        if finished.all():
+            break
+    return torch.stack(captions[1:], 2)
+
+
+def _only_allowed(scores: Tensor, words: int, max_words: int) -> Tensor:
+    """Rules out, in place, what can't follow this many words. Takes [images, captions, vocabulary]."""
+    scores[:, :, [PAD, UNKNOWN, START] + ([END] if words == 0 else [])] = -torch.inf
+    if words == max_words:
+        scores[:, :, END + 1 :] = -torch.inf
+    return scores

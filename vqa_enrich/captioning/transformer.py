@@ -7,12 +7,13 @@ from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import linear
+from torch.nn.functional import embedding, linear, pad
 
 from vqa_enrich.captioning.attention import KeysAndValues, Packing, attend, attend_to_earlier_words, split_heads
 from vqa_enrich.captioning.decoder import DecoderSettings
+from vqa_enrich.captioning.grounding import Grounding, Grounds
 from vqa_enrich.captioning.search import MAX_CAPTION_WORDS
-from vqa_enrich.vocabulary import PAD
+from vqa_enrich.vocabulary import END, PAD, UNKNOWN
 
 
 class DecoderState(NamedTuple):
@@ -20,11 +21,13 @@ class DecoderState(NamedTuple):
 
     image: list[KeysAndValues]
     words: list[KeysAndValues] | None
+    word_vectors: Tensor
+    grounds: Grounds | None
 
     def select(self, beams: Tensor) -> "DecoderState":
         """Go on from these beams, each numbered within all [images * beams]."""
         words = self.words and [layer.select(beams) for layer in self.words]
-        return DecoderState(self.image, words)
+        return self._replace(words=words)
 
 
 class Layer(nn.Module):
@@ -74,6 +77,9 @@ class TransformerDecoder(nn.Module):
         self.dropout = nn.Dropout(settings.dropout)
         for table in (self.word_vectors, self.word_positions):
             nn.init.normal_(table.weight, std=width**-0.5)
+        self.grounding = Grounding(words, channels, width) if settings.ground_words else None
+        self.feature_dropout = nn.Dropout(settings.feature_dropout)
+        self.cell_dropout, self.word_dropout = settings.cell_dropout, settings.word_dropout
 
     def forward(self, features: Tensor, tokens: Tensor) -> Tensor:
         """The next word's logits [real tokens, words] after each of `tokens` [images, captions, length]."""
@@ -81,8 +87,18 @@ class TransformerDecoder(nn.Module):
 
     def start(self, features: Tensor) -> DecoderState:
         """Takes standardised features [images, rows, channels]."""
-        image = self.dropout(self.image_norm(self.project_image(features) + self.image_positions))
-        return DecoderState([cast(Layer, layer).read_image(image) for layer in self.layers], None)
+        positions: Tensor = self.image_positions
+        if self.training and self.cell_dropout:  # the same cells for a whole batch, which then has less to compute
+            cells = torch.randperm(len(positions) - 1, device=features.device)
+            rows = pad(1 + cells[int(self.cell_dropout * len(cells)) :], (1, 0))
+            features, positions = features.index_select(1, rows), positions[rows]
+        thinned = self.feature_dropout(features)
+        image = self.dropout(self.image_norm(self.project_image(thinned) + positions))
+        grounds = self.grounding(features[:, 0], thinned[:, 0]) if self.grounding else None
+        word_vectors = self.word_vectors.weight + grounds.word_vectors if grounds else self.word_vectors.weight
+        return DecoderState(
+            [cast(Layer, layer).read_image(image) for layer in self.layers], None, word_vectors, grounds
+        )
 
     def step(self, state: DecoderState, tokens: Tensor) -> tuple[Tensor, DecoderState]:
         """The next word's logits [images, beams, words] after one more token [images, beams]."""
@@ -94,11 +110,18 @@ class TransformerDecoder(nn.Module):
         packing = Packing(real)
         seen = state.words[0].keys.shape[2] if state.words else 0
         positions = seen + packing.slots % tokens.shape[2]
-        words = self.word_vectors(tokens.flatten()[packing.slots]) + self.word_positions(positions)
-        words = self.dropout(words)
+        image, tokens = packing.slots // tokens[0].numel(), tokens.flatten()[packing.slots]
+        if self.training and self.word_dropout:
+            dropped = torch.rand(tokens.shape, device=tokens.device) < self.word_dropout
+            tokens = tokens.masked_fill(dropped & (tokens > END), UNKNOWN)
+        words = embedding(tokens, state.word_vectors) + self.word_positions(positions)
+        words = self.dropout(words + state.grounds.gist.index_select(0, image) if state.grounds else words)
         cache = []
         for depth, layer in enumerate(self.layers):
             words, kept = layer(words, packing, state.image[depth], state.words and state.words[depth])
             cache.append(kept)
-        logits = linear(self.output_norm(words), self.word_vectors.weight, self.word_bias)
-        return logits[: packing.words], DecoderState(state.image, cache)
+        words = self.output_norm(words)
+        logits = linear(words, state.word_vectors, self.word_bias)
+        if self.grounding and state.grounds:
+            logits = self.grounding.favour(logits, words, state.grounds.matches.index_select(0, image))
+        return logits[: packing.words], state._replace(words=cache)

@@ -4,46 +4,35 @@ All three are properties of a whole set of captions. CIDEr-D weighs each n-gram 
 it describes, so scores of batches or of ranks can't be averaged.
 """
 
-import math
-from collections import Counter
 from collections.abc import Sequence
 from statistics import fmean
 
 from sacrebleu.metrics.bleu import BLEU
 
+from vqa_enrich.metrics.cider import ORDERS, CiderD, Sentence
 from vqa_enrich.tokens import tokenize
 
 Tokens = Sequence[str]
-NGrams = Counter[tuple[str, ...]]
 
-_ORDERS = range(1, 5)
 _ROUGE_BETA = 1.2
-_CIDER_SIGMA = 6.0
-
-
-class _Caption:
-    def __init__(self, text: str) -> None:
-        self.tokens = tokenize(text)
-        self.ngrams: list[NGrams] = [
-            Counter(zip(*(self.tokens[start:] for start in range(order)), strict=False)) for order in _ORDERS
-        ]
 
 
 def caption_scores(captions: Sequence[str], references: Sequence[Sequence[str]]) -> dict[str, float]:
     """Score one caption an image against that image's references, all as raw text."""
     images = [
-        (_Caption(caption), [_Caption(text) for text in texts])
+        (Sentence(tokenize(caption)), [Sentence(tokenize(text)) for text in texts])
         for caption, texts in zip(captions, references, strict=True)
     ]
+    cider = CiderD(references for _, references in images)
     return _bleu(images) | {
         "rouge_l": 100 * fmean(_rouge_l(*image) for image in images),
-        "cider": 100 * _cider_d(images),
+        "cider": 100 * fmean(cider.scores([caption], references)[0] for caption, references in images),
     }
 
 
-def _bleu(images: Sequence[tuple[_Caption, list[_Caption]]]) -> dict[str, float]:
+def _bleu(images: Sequence[tuple[Sentence, list[Sentence]]]) -> dict[str, float]:
     """We count the n-grams, which CIDEr needs too, and sacrebleu turns the counts into scores."""
-    correct, total = [0] * len(_ORDERS), [0] * len(_ORDERS)
+    correct, total = [0] * len(ORDERS), [0] * len(ORDERS)
     length = reference_length = 0
     for caption, references in images:
         words = len(caption.tokens)
@@ -59,11 +48,11 @@ def _bleu(images: Sequence[tuple[_Caption, list[_Caption]]]) -> dict[str, float]
         f"bleu{order}": BLEU.compute_bleu(
             correct[:order], total[:order], length, reference_length, "none", max_ngram_order=order
         ).score
-        for order in _ORDERS
+        for order in ORDERS
     }
 
 
-def _rouge_l(caption: _Caption, references: list[_Caption]) -> float:
+def _rouge_l(caption: Sentence, references: list[Sentence]) -> float:
     """The best precision and the best recall may come from different references."""
     shared = [_common_subsequence_length(caption.tokens, reference.tokens) for reference in references]
     if not any(shared):
@@ -83,28 +72,3 @@ def _common_subsequence_length(first: Tokens, second: Tokens) -> int:
         matches = row & places.get(token, 0)
         row = ((row + matches) | (row - matches)) & ones
     return len(first) - row.bit_count()
-
-
-def _cider_d(images: Sequence[tuple[_Caption, list[_Caption]]]) -> float:
-    described: NGrams = Counter()
-    for _, references in images:
-        described.update(set().union(*(counts for reference in references for counts in reference.ngrams)))
-    unseen = math.log(len(images))
-    rarity = {ngram: unseen - math.log(count) for ngram, count in described.items()}
-
-    def weigh(caption: _Caption) -> list[tuple[dict[tuple[str, ...], float], float]]:
-        vectors = ({g: count * rarity.get(g, unseen) for g, count in c.items()} for c in caption.ngrams)
-        return [(vector, math.hypot(*vector.values())) for vector in vectors]
-
-    total = 0.0
-    for caption, references in images:
-        ours = weigh(caption)
-        for reference in references:
-            similarity = 0.0
-            for (vector, norm), (theirs, their_norm) in zip(ours, weigh(reference), strict=True):
-                if norm and their_norm:
-                    clipped = sum(min(vector[g], theirs[g]) * theirs[g] for g in vector if g in theirs)
-                    similarity += clipped / (norm * their_norm)
-            gap = caption.ngrams[1].total() - reference.ngrams[1].total()  # the original counts bigrams
-            total += similarity * math.exp(-(gap**2) / (2 * _CIDER_SIGMA**2)) / len(references)
-    return 10 * total / (len(_ORDERS) * len(images))

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-from vqa_enrich.nmn.modules import weighted_cells
+from vqa_enrich.nmn.modules import times_own_image
 from vqa_enrich.nmn.text import Recurrent, TextSettings, word_vectors
 from vqa_enrich.vocabulary import PAD
 
@@ -30,7 +30,7 @@ class Attention(nn.Module):
     def of_cells(self, cells: Tensor, image: Tensor, guide: Tensor) -> Tensor:
         """[images, cells, width], [questions], [questions, width] -> [questions, width]."""
         scores = self._scores(self.from_item(cells).index_select(0, image), guide)
-        return weighted_cells(scores.softmax(1), cells, image)
+        return times_own_image(scores.softmax(1), cells, image)
 
     def _scores(self, items: Tensor, guide: Tensor | None) -> Tensor:
         if guide is not None:

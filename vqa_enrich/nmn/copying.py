@@ -3,7 +3,7 @@
 An LSTM must meet each word in many captions to learn that it may be the answer. This term knows from the start.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import torch
 from torch import Tensor, nn
@@ -22,10 +22,10 @@ class CaptionCopy(nn.Module):
     def __init__(self, caption_words: Vocabulary, answers: Sequence[str], width: int) -> None:
         super().__init__()
         word_stems = [_stem(word) for word in caption_words.words]
-        stems = Vocabulary(sorted(set(word_stems) - _FUNCTION_WORDS))
+        known = Vocabulary(sorted(set(word_stems) - _FUNCTION_WORDS))
         reserved = [UNKNOWN] * (len(caption_words) - len(word_stems))
-        spelt = [stems.encode(s for s in map(_stem, answer.split()) if s not in _FUNCTION_WORDS) for answer in answers]
-        self.register_buffer("stem_of_word", torch.tensor(reserved + stems.encode(word_stems)))
+        spelt = [known.encode(stems(answer.split())) for answer in answers]
+        self.register_buffer("stem_of_word", torch.tensor(reserved + known.encode(word_stems)))
         self.register_buffer("stems_of_answer", Ragged(spelt).padded(torch.arange(len(answers)).numpy()))
         self.trust = nn.Linear(width, 1)  # the caption bears on "What animal is this?", not on "Is it old?"
         nn.init.constant_(self.trust.bias, 2)
@@ -36,6 +36,10 @@ class CaptionCopy(nn.Module):
         present.scatter_(1, self.stem_of_word[captions], 1)[:, UNKNOWN] = 0
         share = present[:, self.stems_of_answer].sum(2) / (self.stems_of_answer != PAD).sum(1).clamp(min=1)
         return self.trust(hidden) * share[image]
+
+
+def stems(words: Iterable[str]) -> list[str]:
+    return [stem for stem in map(_stem, words) if stem not in _FUNCTION_WORDS]
 
 
 def _stem(word: str) -> str:

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -9,7 +10,8 @@ from torch import Tensor
 
 from vqa_enrich.metrics.answers import normalize_answer, trim
 from vqa_enrich.nmn.layouts import Layout
-from vqa_enrich.nmn.network import NMN, NMNInput, NMNSettings
+from vqa_enrich.nmn.network import NMN, NMNInput
+from vqa_enrich.nmn.settings import NMNSettings
 from vqa_enrich.padding import Ragged
 from vqa_enrich.tokens import tokenize
 from vqa_enrich.vocabulary import UNKNOWN, frequent_words
@@ -44,8 +46,20 @@ def no_features(images: int) -> Tensor:
     return torch.zeros(images, 1, 0)
 
 
+def distinct_leaves(layouts: Iterable[Layout]) -> list[str]:
+    return sorted({leaf for layout in layouts for leaf in layout.leaves})
+
+
+class FrozenVectors(NamedTuple):
+    """What pretrained models make of some questions. Each is None where the network has no such model."""
+
+    sentences: Tensor | None = None  # [questions, sentence width]
+    leaves: Tensor | None = None  # [distinct_leaves, channels]
+    knowledge: Tensor | None = None  # [questions, article width]
+
+
 class EncodedQuestions:
-    """Questions with their layouts and knowledge, and a caption for each image, as the network's numbers."""
+    """Questions with their layouts and vectors, and each image's caption, as the network's numbers."""
 
     def __init__(
         self,
@@ -53,25 +67,32 @@ class EncodedQuestions:
         questions: Iterable[str],
         layouts: Sequence[Layout],
         captions: Iterable[str],
-        knowledge: np.ndarray | None = None,
+        vectors: FrozenVectors,
     ) -> None:
-        """`knowledge` is [questions, article width]."""
-        self._knowledge = np.zeros((len(layouts), 0), np.float16) if knowledge is None else knowledge
         self._words = Ragged([network.question_words.encode(tokenize(q)) or [UNKNOWN] for q in questions])
         self._captions = Ragged([network.caption_words.encode(tokenize(c)) or [UNKNOWN] for c in captions])
         self._leaves = Ragged([network.leaves.encode(layout.leaves) for layout in layouts])
         self._measured = np.array([layout.root == "measure" for layout in layouts])
 
+        rows = {leaf: row for row, leaf in enumerate(distinct_leaves(layouts))}
+        self._leaf_rows = Ragged([[rows[leaf] for leaf in layout.leaves] for layout in layouts])
+        channels = network.channels if network.settings.use_open_modules else 0
+        self._leaf_vectors = torch.zeros(len(rows), channels) if vectors.leaves is None else vectors.leaves
+        self._sentences = torch.zeros(len(layouts), 0) if vectors.sentences is None else vectors.sentences
+        self._knowledge = torch.zeros(len(layouts), 0) if vectors.knowledge is None else vectors.knowledge
+
     def batch(self, features: Tensor, images: np.ndarray, questions: np.ndarray, image: np.ndarray) -> NMNInput:
         """`features` are those of `images`, and `image` gives each of `questions` its place among them."""
         return NMNInput(
-            features,
-            self._captions.padded(images),
-            torch.from_numpy(image).contiguous(),
-            self._words.padded(questions),
-            self._leaves.padded(questions),
-            torch.from_numpy(self._measured[questions]),
-            torch.from_numpy(self._knowledge[questions]).float(),
+            features=features,
+            captions=self._captions.padded(images),
+            image=torch.from_numpy(image).contiguous(),
+            words=self._words.padded(questions),
+            sentence=self._sentences[questions].float(),
+            leaves=self._leaves.padded(questions),
+            leaf_vectors=self._leaf_vectors[self._leaf_rows.padded(questions)],
+            measured=torch.from_numpy(self._measured[questions]),
+            knowledge=self._knowledge[questions].float(),
         )
 
 

@@ -21,10 +21,13 @@ class ModuleSettings:
     """The modules that layouts are made of.
 
     Args:
+        open_vocabulary: Whether leaves are the text tower's vectors, so that any word can be found. If not, the
+            modules are the paper's.
         find_width: The size of the space in which `find` compares a word with a cell.
-        min_leaf_count: Leaves that occur less often in training share one vector.
+        min_leaf_count: Leaves that occur less often in training share one learnt vector.
     """
 
+    open_vocabulary: bool = True
     find_width: int = 128
     min_leaf_count: int = 2
 
@@ -62,18 +65,19 @@ class Describe(nn.Module):
 
     def forward(self, attention: Tensor, cells: Tensor, image: Tensor) -> Tensor:
         """[questions, cells], [images, cells, channels], [questions] -> [questions, width]."""
-        return self.project(weighted_cells(attention.softmax(1), cells, image))
+        return self.project(times_own_image(attention.softmax(1), cells, image))
 
 
-def weighted_cells(weights: Tensor, cells: Tensor, image: Tensor) -> Tensor:
-    """[questions, cells], [images, cells, channels], sorted [questions] -> [questions, channels].
+def times_own_image(rows: Tensor, matrices: Tensor, image: Tensor) -> Tensor:
+    """[questions, ..., m] times the [images, m, n] of each question's image, sorted [questions] -> [questions, ..., n].
 
-    The weights are gathered by image, since a copy of the cells for each question would be far larger.
+    The rows are gathered by image, since a copy of the cells for each question would be far larger.
     """
     turn = torch.arange(len(image), device=image.device) - torch.searchsorted(image, image)
-    by_image = weights.new_zeros(len(cells), int(turn.max()) + 1, weights.shape[1]).index_put((image, turn), weights)
+    by_image = rows.new_zeros(len(matrices), int(turn.max()) + 1, *rows.shape[1:]).index_put((image, turn), rows)
     with torch.autocast("cpu", enabled=False):  # a CPU would compile a bfloat16 kernel for each shape
-        return (by_image.float() @ cells.float())[image, turn]
+        products = by_image.flatten(1, -2).float() @ matrices.float()
+    return products.unflatten(1, by_image.shape[1:-1])[image, turn].float()
 
 
 class Measure(nn.Module):

@@ -4,90 +4,25 @@ The baselines are the same network with other parts in the modules' place, or no
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Literal, NamedTuple, Self
+from typing import NamedTuple
 
+import torch
 from torch import Tensor, nn
 
-from vqa_enrich.errors import require_fraction, require_positive
-from vqa_enrich.knowledge.index import KnowledgeSettings
 from vqa_enrich.metrics.answers import normalize_answer
+from vqa_enrich.nmn.calibration import Calibration
 from vqa_enrich.nmn.caption_readers import AttendedCaption, WholeCaption
 from vqa_enrich.nmn.coattention import CoAttention
 from vqa_enrich.nmn.copying import CaptionCopy
 from vqa_enrich.nmn.fusion import FUSIONS
-from vqa_enrich.nmn.layouts import LayoutSettings
 from vqa_enrich.nmn.matching import AnswerMatch
-from vqa_enrich.nmn.modules import ModuleNetwork, ModuleSettings
-from vqa_enrich.nmn.text import TextEncoder, TextSettings
-from vqa_enrich.vision.encoder import EncoderSettings
+from vqa_enrich.nmn.modules import ModuleNetwork
+from vqa_enrich.nmn.open_modules import Leaves, OpenModuleNetwork
+from vqa_enrich.nmn.settings import NMNSettings
+from vqa_enrich.nmn.text import TextEncoder
 from vqa_enrich.vision.standardize import Standardize
+from vqa_enrich.vision.text_space import TextSpace
 from vqa_enrich.vocabulary import Vocabulary
-
-
-@dataclass(frozen=True)
-class NMNSettings:
-    """The module network's parts.
-
-    Args:
-        question: Reads the question.
-        caption: Reads the caption. Attention takes only its words' settings and `dropout`.
-        read_cells: What looks at the image's cells: the layout's `modules`, hierarchical `coattention`, or `none`.
-        use_caption: Whether a caption enriches the answer.
-        caption_attention: If set, the question picks words from the caption, in a space of this width.
-        copy_caption: Whether answers whose words are in the caption are favoured.
-        use_knowledge: Whether articles on the question's nouns seed the question's encoder.
-        use_whole_image: Whether the encoder's pooled vector joins the modules' output.
-        match_answers: Whether answers that fit the photo by the encoder's text tower are favoured. SigLIP only.
-        fusion: `sum` adds the question to the evidence, as the paper does, and `sum_tanh` ends in tanh instead of
-            ReLU. `gated` lets the question scale the evidence too.
-        width: The size of the vectors that are fused.
-        dropout: The share that training drops of what was read from the image.
-        text_dropout: The same for the question's and the caption's vectors.
-        hidden_dropout: The same for the fused vector.
-        max_answers: The model chooses among this many of the commonest training answers.
-    """
-
-    encoder: EncoderSettings = field(default_factory=EncoderSettings)
-    layout: LayoutSettings = field(default_factory=LayoutSettings)
-    modules: ModuleSettings = field(default_factory=ModuleSettings)
-    question: TextSettings = field(default_factory=TextSettings)
-    caption: TextSettings = field(default_factory=TextSettings)
-    knowledge: KnowledgeSettings = field(default_factory=KnowledgeSettings)
-    read_cells: Literal["modules", "coattention", "none"] = "modules"
-    use_caption: bool = True
-    caption_attention: int | None = None
-    copy_caption: bool = False
-    use_knowledge: bool = False
-    use_whole_image: bool = True
-    match_answers: bool = True
-    fusion: Literal["sum", "sum_tanh", "gated"] = "gated"
-    width: int = 512
-    dropout: float = 0.4
-    text_dropout: float = 0.0
-    hidden_dropout: float = 0.4
-    max_answers: int = 2000
-
-    def __post_init__(self) -> None:
-        require_positive("network", width=self.width, max_answers=self.max_answers)
-        require_positive("network", caption_attention=self.caption_attention)
-        require_fraction("network", dropout=self.dropout, text_dropout=self.text_dropout)
-        require_fraction("network", hidden_dropout=self.hidden_dropout)
-
-    @property
-    def use_features(self) -> bool:
-        return self.read_cells != "none" or self.use_whole_image or self.match_answers
-
-    @property
-    def use_parse(self) -> bool:
-        return self.read_cells == "modules" or self.use_knowledge
-
-    def pinned(self) -> Self:
-        """With the exact encoder and index that the names stand for now."""
-        encoder = self.encoder.pinned() if self.use_features else self.encoder
-        return replace(
-            self, encoder=encoder, knowledge=self.knowledge.pinned() if self.use_knowledge else self.knowledge
-        )
 
 
 class NMNInput(NamedTuple):
@@ -95,12 +30,16 @@ class NMNInput(NamedTuple):
     captions: Tensor  # [images, length]
     image: Tensor  # [questions]: each question's row in the two above, in rising order
     words: Tensor  # [questions, length]
+    sentence: Tensor  # [questions, sentence width]: the pretrained encoder's vector
     leaves: Tensor  # [questions, leaves]
+    leaf_vectors: Tensor  # [questions, leaves, channels]: the text tower's, or zeros
     measured: Tensor  # bool [questions]: whether the root is `measure`
     knowledge: Tensor  # [questions, article width]: the mean of the articles' vectors, or zeros
 
 
 class NMN(nn.Module):
+    is_yes: Tensor
+
     def __init__(self, settings: NMNSettings, vocabularies: Mapping[str, Sequence[str]], channels: int) -> None:
         super().__init__()
         self.settings, self.vocabularies, self.channels = settings, vocabularies, channels
@@ -112,7 +51,9 @@ class NMN(nn.Module):
 
         width, dropout, cells = settings.width, settings.dropout, settings.encoder.grid**2
         self.standardize = Standardize(channels)
-        if settings.read_cells == "modules":
+        if settings.use_text_space:
+            self.text_space = TextSpace(len(self.answers), channels)
+        if settings.read_cells == "modules" and not settings.use_open_modules:
             self.module_network = ModuleNetwork(settings.modules, len(self.leaves), cells, channels, width, dropout)
         self.read_question: CoAttention | TextEncoder
         if settings.read_cells == "coattention":
@@ -120,6 +61,13 @@ class NMN(nn.Module):
         else:
             self.read_question = TextEncoder(settings.question, len(self.question_words))
         question_width = self.read_question.width
+        if settings.sentence.name:
+            assert settings.sentence.width, "the settings are not pinned"
+            self.read_sentence = nn.Sequential(
+                nn.Dropout(settings.question.dropout), nn.Linear(settings.sentence.width, question_width)
+            )
+        if settings.use_open_modules:
+            self.open_modules = OpenModuleNetwork(settings, len(self.leaves), channels, question_width)
         if settings.use_knowledge:
             # No bias, so that a question with no article starts from zeros.
             self.read_knowledge = nn.Linear(settings.knowledge.width, settings.question.width, bias=False)
@@ -137,8 +85,11 @@ class NMN(nn.Module):
         self.fuse = FUSIONS[settings.fusion](question_width, width)
         self.text_dropout, self.hidden_dropout = nn.Dropout(settings.text_dropout), nn.Dropout(settings.hidden_dropout)
         self.classify = nn.Linear(width, len(self.answers))
+        is_yes = torch.tensor([normalize_answer(answer) == "yes" for answer in self.answers])
+        self.register_buffer("is_yes", is_yes, persistent=False)
+        self.calibration = Calibration(self.answers)
         if settings.match_answers:
-            self.match = AnswerMatch(len(self.answers), channels, width)
+            self.match = AnswerMatch(1 + settings.use_open_modules, channels, width)
 
     def forward(self, batch: NMNInput) -> Tensor:
         """Logits [questions, answers]."""
@@ -150,9 +101,15 @@ class NMN(nn.Module):
             question = self.read_question(batch.words, seed, cells, batch.image)
         else:
             question = self.read_question(batch.words, seed)
+        if settings.sentence.name:
+            question = question + self.read_sentence(batch.sentence)
 
-        evidence = question.new_zeros(len(question), settings.width)
-        if settings.read_cells == "modules":
+        evidence, found = question.new_zeros(len(question), settings.width), None
+        if settings.use_open_modules:
+            leaves = Leaves.matched(batch.leaves, batch.leaf_vectors, self.text_space, features, batch.image)
+            found = self.open_modules(cells, batch.image, leaves, batch.measured, question)
+            evidence = evidence + found.evidence
+        elif settings.read_cells == "modules":
             evidence = evidence + self.module_network(cells, batch.image, batch.leaves, batch.measured)
         if settings.use_whole_image:
             evidence = evidence + self.read_whole_image(pooled[batch.image])
@@ -160,9 +117,13 @@ class NMN(nn.Module):
             evidence = evidence + self.read_caption(batch.captions, batch.image, question)
 
         hidden = self.hidden_dropout(self.fuse(self.text_dropout(question), evidence))
-        logits = self.classify(hidden)
+        logits = self.classify(hidden).float()
+        if found:
+            logits = logits + found.yes * self.is_yes
         if settings.match_answers:
-            logits = logits + self.match(batch.features[:, 0], batch.image, hidden)
+            views = [self.text_space.from_pooled(pooled[batch.image])]
+            views += [self.text_space.from_cells(found.attended)] if found else []
+            logits = logits + self.match(views, hidden, self.text_space.vectors)
         if settings.use_caption and settings.copy_caption:
             logits = logits + self.copy(batch.captions, batch.image, hidden)
         return logits

@@ -11,11 +11,12 @@ from typing import Any
 import torch
 from PIL.Image import Resampling
 from torch import Tensor, nn
-from torch.nn.functional import adaptive_avg_pool2d
+from torch.nn.functional import adaptive_avg_pool2d, normalize
 
 from vqa_enrich.errors import UserError, first_line, some_of
 from vqa_enrich.pretrained import PretrainedModel, quiet_transformers
 from vqa_enrich.vision.images import PixelReader
+from vqa_enrich.vision.text_tower import has_text_tower
 
 # pixels [images, 3, size, size] -> pooled [images, channels], map [images, channels, rows, columns]
 ReadOut = Callable[[Any, Tensor], tuple[Tensor, Tensor]]
@@ -28,6 +29,7 @@ class Backbone(nn.Module):
         super().__init__()
         self.model, self.reader = model, reader
         self._read_out, self._mean, self._std = read_out, mean, std
+        self.aligns_cells = False
 
     def forward(self, pixels: Tensor, grid: int) -> Tensor:
         """uint8 [images, size, size, 3] -> float32 [images, 1 + grid * grid, channels]."""
@@ -38,21 +40,35 @@ class Backbone(nn.Module):
         if feature_map.is_mps:  # Apple's GPUs pool only by whole ratios
             feature_map = feature_map.cpu()
         cells = adaptive_avg_pool2d(feature_map.float(), grid).flatten(2).transpose(1, 2)
-        return torch.cat([pooled.float().unsqueeze(1), cells.to(pooled.device)], dim=1)
+        cells = cells.to(pooled.device)
+        return self.align(pooled, cells) if self.aligns_cells else torch.cat([pooled.float().unsqueeze(1), cells], 1)
+
+    def align(self, pooled: Tensor, cells: Tensor) -> Tensor:
+        """Pools each cell as if it were the whole photo, which puts it among the text tower's vectors.
+
+        This is MaskCLIP's idea (Zhou et al., 2022). Only directions count there, so all rows get one length.
+        """
+        tower: Any = getattr(self.model, "vision_model", self.model)
+        alone = tower.head(cells.flatten(0, 1).unsqueeze(1).to(pooled.dtype)).view_as(cells)
+        return normalize(torch.cat([pooled.unsqueeze(1), alone], 1).float(), dim=2) * cells.shape[2] ** 0.5
 
 
-def load_backbone(source: PretrainedModel, size: int | None, stage: int | None, dtype: torch.dtype) -> Backbone:
+def load_backbone(
+    source: PretrainedModel, size: int | None, stage: int | None, align_cells: bool, dtype: torch.dtype
+) -> Backbone:
     config = json.loads(source.config_file.read_bytes())
     load = _from_timm if "pretrained_cfg" in config else _from_transformers
     try:
         # Building a network draws random numbers. A cold cache must not change what a seed trains.
         with torch.random.fork_rng(devices=[]):
-            return load(source, size, stage, dtype).eval()
+            backbone = load(source, size, stage, dtype).eval()
     except (OSError, ValueError, RuntimeError, IndexError, AssertionError) as error:
         raise UserError(
             f"Cannot load {source.name} as an image encoder ({first_line(error)}). Set encoder.name to a timm or "
             f"transformers vision model{'' if stage is None else ', and encoder.stage to one that it has'}."
         ) from error
+    backbone.aligns_cells = align_cells and has_text_tower(source)
+    return backbone
 
 
 def _from_timm(source: PretrainedModel, size: int | None, stage: int | None, dtype: torch.dtype) -> Backbone:

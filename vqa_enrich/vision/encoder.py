@@ -29,14 +29,16 @@ class EncoderSettings:
         image_size: Photos are squashed to a square of this side. By default, the model's own size.
         grid: The feature map is averaged down to grid x grid cells.
         stage: Which of a timm model's stages gives the map, if not the last. -2 is VGG-16's conv5_3.
+        align_cells: Whether SigLIP's cells are put in its text tower's space, where words can be compared with them.
         precision: What a frozen encoder computes in. `auto` is bfloat16 where the hardware has it.
     """
 
-    name: str = "google/siglip-base-patch16-224"
+    name: str = "google/siglip2-base-patch16-224"
     revision: str | None = None
     image_size: int | None = None
     grid: int = 7
     stage: int | None = None
+    align_cells: bool = True
     precision: Literal["auto", "bfloat16", "float32"] = "auto"
 
     def __post_init__(self) -> None:
@@ -88,7 +90,8 @@ class FrozenEncoder:
     @cached_property
     def _backbone(self) -> Backbone:
         """Loaded on first use, so a run with a full cache never loads it."""
-        backbone = load_backbone(self._source, self._settings.image_size, self._settings.stage, self._dtype)
+        settings = self._settings
+        backbone = load_backbone(self._source, settings.image_size, settings.stage, settings.align_cells, self._dtype)
         return backbone.to(self.device)
 
     @torch.no_grad()
@@ -105,7 +108,7 @@ class TunedEncoder(nn.Module):
     def __init__(self, settings: EncoderSettings) -> None:
         super().__init__()
         source = find_pretrained(settings.name, settings.revision)
-        self.backbone = load_backbone(source, settings.image_size, settings.stage, torch.float32)
+        self.backbone = load_backbone(source, settings.image_size, settings.stage, settings.align_cells, torch.float32)
         self.reader, self._grid = self.backbone.reader, settings.grid
 
     def forward(self, pixels: Tensor) -> Tensor:

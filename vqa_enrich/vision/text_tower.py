@@ -24,6 +24,8 @@ class TextTower:
     @torch.no_grad()
     def encode(self, texts: Sequence[str]) -> Tensor:
         """float16 [texts, channels] on the CPU."""
+        if len(texts) == 1:  # a lone row takes other kernels, whose rounding would set `ask` apart
+            return self.encode([*texts] * 2)[:1]
         tokenizer, model = self._parts
         length = model.config.max_position_embeddings  # it reads the last position, so it needs all the padding
         tokens = tokenizer(list(texts), padding="max_length", truncation=True, max_length=length, return_tensors="pt")
@@ -41,6 +43,6 @@ class TextTower:
         except (OSError, ValueError, TypeError) as error:
             raise UserError(
                 f"Cannot load the text tower of {name} ({first_line(error)}). "
-                "Check its tokenizer's files, or set --model.network.match_answers=false."
+                "Check that its weights and its tokenizer's files are all there."
             ) from error
         return tokenizer, model.to(self._device).eval()

@@ -1,0 +1,96 @@
+"""Self-critical training (Rennie et al., 2017): write several captions, and make the better ones likelier.
+
+A caption's reward is its CIDEr-D, and its baseline the mean reward of the image's other captions (Luo, 2020).
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy, pad
+
+from vqa_enrich.captioning.captioner import Captioner
+from vqa_enrich.captioning.search import sample
+from vqa_enrich.errors import UserError, require_fraction, require_positive
+from vqa_enrich.metrics.cider import CiderD, Sentence
+from vqa_enrich.tokens import tokenize
+from vqa_enrich.vocabulary import PAD, START
+
+_END = "<end>"
+
+
+@dataclass(frozen=True)
+class SelfCriticalSettings:
+    """The second stage of a captioner's training.
+
+    Args:
+        share: The last steps that it takes, as a share of all. 0 leaves it out.
+        learning_rate: Its highest rate. It has a warm-up and a cosine fall of its own.
+        samples: The captions that are drawn for an image.
+        temperature: They are drawn at this one. At 1, most are far worse than any that beam search would consider.
+        cross_entropy: The weight that the first stage's loss keeps. It stops the captions from drifting.
+    """
+
+    share: float = 0.0625
+    learning_rate: float = 4e-5
+    samples: int = 5
+    temperature: float = 0.5
+    cross_entropy: float = 0.1
+
+    def __post_init__(self) -> None:
+        require_fraction("self_critical", share=self.share, cross_entropy=self.cross_entropy)
+        require_positive("self_critical", learning_rate=self.learning_rate, temperature=self.temperature)
+        if self.samples < 2:
+            raise UserError(f"self_critical.samples must be at least 2 to compare them, but is {self.samples}.")
+
+
+class Reward:
+    """CIDEr-D with the end as a word. Without it, stopping at "with a" earns two common n-grams at no cost."""
+
+    def __init__(self, training_captions: Iterable[Sequence[str]]) -> None:
+        """Takes each training image's captions, which set the n-grams' weights."""
+        self._cider = CiderD(map(_references, training_captions))
+
+    def __call__(self, captions: Iterable[Sequence[str]], references: Sequence[str]) -> list[float]:
+        """Takes one image's captions as words, and its references as text."""
+        return self._cider.scores((Sentence([*words, _END]) for words in captions), _references(references))
+
+
+def self_critical_loss(
+    captioner: Captioner,
+    features: Tensor,
+    references: Sequence[Sequence[str]],
+    reward: Reward,
+    settings: SelfCriticalSettings,
+) -> tuple[Tensor, Tensor]:
+    """The loss and the mean reward. Takes what `see` gave, and each image's references."""
+    samples, temperature = settings.samples, settings.temperature
+    draws = torch.rand(len(features), samples, captioner.settings.search.max_words + 1, device=features.device)
+    with _without_dropout(captioner.decoder):
+        captions = sample(captioner.decoder, features, draws, temperature)
+        torch.clear_autocast_cache()  # it holds copies of the weights that were made without gradients
+        logits, targets = captioner(features, pad(captions, (1, 0), value=START))
+
+    images = zip(captions.tolist(), references, strict=True)
+    rewards = draws.new_tensor([reward(map(captioner.words.decode, drawn), texts) for drawn, texts in images])
+    advantages = (rewards - rewards.mean(1, keepdim=True)) * samples / (samples - 1)
+    weights = advantages.unsqueeze(2).expand_as(captions)[captions != PAD]
+    return (weights * cross_entropy(logits / temperature, targets, reduction="none")).mean(), rewards.mean()
+
+
+@contextmanager
+def _without_dropout(decoder: nn.Module) -> Iterator[None]:
+    """So that the captions come from the very model whose gradient is taken."""
+    was_training = decoder.training
+    for part in decoder.modules():
+        part.training = isinstance(part, nn.LSTM)  # cuDNN has no backward pass in eval mode
+    try:
+        yield
+    finally:
+        decoder.train(was_training)
+
+
+def _references(texts: Iterable[str]) -> list[Sentence]:
+    return [Sentence([*tokenize(text), _END]) for text in texts]

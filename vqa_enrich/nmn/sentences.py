@@ -1,0 +1,77 @@
+"""A frozen pretrained sentence encoder, which knows that "couch" is "sofa" before training starts."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+
+from vqa_enrich.errors import UserError, first_line
+from vqa_enrich.pretrained import find_pretrained, quiet_transformers
+from vqa_enrich.tokens import join_tokens, tokenize
+
+
+@dataclass(frozen=True)
+class SentenceSettings:
+    """A pretrained model that reads the question beside the network's own encoder.
+
+    Args:
+        name: A BERT-like model's Hugging Face id, or a folder. Null leaves it out.
+        revision: The hub commit. By default, that of the copy on this machine, or else the newest.
+        width: The size of its vectors. It is read from the model.
+    """
+
+    name: str | None = "sentence-transformers/all-MiniLM-L6-v2"
+    revision: str | None = None
+    width: int | None = None
+
+    def pinned(self) -> Self:
+        if self.name is None:
+            return self
+        source = find_pretrained(self.name, self.revision)
+        if not (width := json.loads(source.config_file.read_bytes()).get("hidden_size")):
+            raise _unsuitable(self.name, "its config has no hidden_size")
+        return replace(self, name=source.name, revision=source.revision, width=width)
+
+
+class QuestionVectors:
+    def __init__(self, settings: SentenceSettings, device: torch.device) -> None:
+        assert settings.name
+        self._source, self._device = find_pretrained(settings.name, settings.revision), device
+        self.identity = {"name": self._source.name, "revision": self._source.revision, "pooling": "mean"}
+
+    @torch.no_grad()
+    def encode(self, questions: Sequence[str]) -> Tensor:
+        """float16 [questions, width] on the CPU. Case, spacing and punctuation change nothing."""
+        tokenizer, model = self._parts
+        texts = [join_tokens(tokenize(question)) + "?" for question in questions]
+        longest = model.config.max_position_embeddings - 2  # RoBERTa reserves two
+        tokens = tokenizer(texts, padding=True, truncation=True, max_length=longest, return_tensors="pt")
+        tokens = tokens.to(self._device)
+        states, real = model(**tokens).last_hidden_state, tokens.attention_mask.unsqueeze(2)
+        return ((states * real).sum(1) / real.sum(1)).cpu().half()
+
+    @cached_property
+    def _parts(self) -> tuple[Any, Any]:
+        from transformers import AutoModel, AutoTokenizer
+
+        name, pin = self._source.name, self._source.transformers_options
+        try:
+            with quiet_transformers(), torch.random.fork_rng(devices=[]):
+                tokenizer = AutoTokenizer.from_pretrained(name, **pin)
+                model = AutoModel.from_pretrained(name, dtype=torch.float32, **pin)
+            if model.main_input_name != "input_ids":
+                raise ValueError("it reads no text")
+        except (OSError, ValueError, TypeError, KeyError) as error:
+            raise _unsuitable(name, first_line(error)) from error
+        return tokenizer, model.to(self._device).eval()
+
+
+def _unsuitable(name: str, cause: str) -> UserError:
+    return UserError(
+        f"Cannot load {name} as a sentence encoder ({cause}). "
+        f"Set --model.network.sentence.name to null, or to a model such as {SentenceSettings.name}."
+    )

@@ -1,0 +1,85 @@
+"""Which parts a module network has, and how large they are."""
+
+from dataclasses import dataclass, field, replace
+from typing import Literal, Self
+
+from vqa_enrich.errors import require_fraction, require_positive
+from vqa_enrich.knowledge.index import KnowledgeSettings
+from vqa_enrich.nmn.layouts import LayoutSettings
+from vqa_enrich.nmn.modules import ModuleSettings
+from vqa_enrich.nmn.sentences import SentenceSettings
+from vqa_enrich.nmn.text import TextSettings
+from vqa_enrich.vision.encoder import EncoderSettings
+
+
+@dataclass(frozen=True)
+class NMNSettings:
+    """The module network's parts.
+
+    Args:
+        question: Reads the question.
+        caption: Reads the caption. Attention takes only its words' settings and `dropout`.
+        read_cells: What looks at the image's cells: the layout's `modules`, hierarchical `coattention`, or `none`.
+        use_caption: Whether a caption enriches the answer.
+        caption_attention: If set, the question picks words from the caption, in a space of this width.
+        copy_caption: Whether answers whose words are in the caption are favoured.
+        use_knowledge: Whether articles on the question's nouns seed the question's encoder.
+        use_whole_image: Whether the encoder's pooled vector joins the modules' output.
+        match_answers: Whether answers that fit the photo by the encoder's text tower are favoured. SigLIP only.
+        fusion: `sum` adds the question to the evidence, as the paper does, and `sum_tanh` ends in tanh instead of
+            ReLU. `gated` lets the question scale the evidence too.
+        width: The size of the vectors that are fused.
+        dropout: The share that training drops of what was read from the image.
+        text_dropout: The same for the question's and the caption's vectors.
+        hidden_dropout: The same for the fused vector.
+        max_answers: The model chooses among this many of the commonest training answers.
+    """
+
+    encoder: EncoderSettings = field(default_factory=EncoderSettings)
+    layout: LayoutSettings = field(default_factory=LayoutSettings)
+    modules: ModuleSettings = field(default_factory=ModuleSettings)
+    question: TextSettings = field(default_factory=TextSettings)
+    sentence: SentenceSettings = field(default_factory=SentenceSettings)
+    caption: TextSettings = field(default_factory=TextSettings)
+    knowledge: KnowledgeSettings = field(default_factory=KnowledgeSettings)
+    read_cells: Literal["modules", "coattention", "none"] = "modules"
+    use_caption: bool = True
+    caption_attention: int | None = 128
+    copy_caption: bool = True
+    use_knowledge: bool = False
+    use_whole_image: bool = True
+    match_answers: bool = True
+    fusion: Literal["sum", "sum_tanh", "gated"] = "gated"
+    width: int = 384
+    dropout: float = 0.4
+    text_dropout: float = 0.0
+    hidden_dropout: float = 0.4
+    max_answers: int = 2000
+
+    def __post_init__(self) -> None:
+        require_positive("network", width=self.width, max_answers=self.max_answers)
+        require_positive("network", caption_attention=self.caption_attention)
+        require_fraction("network", dropout=self.dropout, text_dropout=self.text_dropout)
+        require_fraction("network", hidden_dropout=self.hidden_dropout)
+
+    @property
+    def use_features(self) -> bool:
+        return self.read_cells != "none" or self.use_whole_image or self.match_answers
+
+    @property
+    def use_parse(self) -> bool:
+        return self.read_cells == "modules" or self.use_knowledge
+
+    @property
+    def use_open_modules(self) -> bool:
+        return self.read_cells == "modules" and self.modules.open_vocabulary
+
+    @property
+    def use_text_space(self) -> bool:
+        return self.use_open_modules or self.match_answers
+
+    def pinned(self) -> Self:
+        """With the exact encoders and index that the names stand for now."""
+        encoder = self.encoder.pinned() if self.use_features else self.encoder
+        knowledge = self.knowledge.pinned() if self.use_knowledge else self.knowledge
+        return replace(self, encoder=encoder, sentence=self.sentence.pinned(), knowledge=knowledge)
