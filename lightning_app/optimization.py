@@ -31,6 +31,8 @@ class Optimization:
         step_epochs: The epochs between the falls of a step schedule.
         step_factor: What each fall multiplies the rate by.
         encoder_rate: A fine-tuned encoder's rate, as a share of the others'.
+        grounding_rate: The same for the layers that add to a grounded decoder's word vectors. Their inputs are wide
+            and alike, so at the full rate they can drown the words where photos or captions vary little.
     """
 
     optimizer: Literal["adamw", "adam", "adadelta", "rmsprop"] = "adamw"
@@ -41,10 +43,12 @@ class Optimization:
     step_epochs: int = 5
     step_factor: float = 0.9
     encoder_rate: float = 0.1
+    grounding_rate: float = 0.05
 
     def __post_init__(self) -> None:
         require_positive("optimization", learning_rate=self.learning_rate, encoder_rate=self.encoder_rate)
         require_positive("optimization", step_epochs=self.step_epochs, step_factor=self.step_factor)
+        require_positive("optimization", grounding_rate=self.grounding_rate)
         require_fraction("optimization", warmup=self.warmup)
         if self.weight_decay < 0:
             raise UserError(f"optimization.weight_decay must be at least 0, but is {self.weight_decay}.")
@@ -58,7 +62,6 @@ class Optimization:
         trainer = module.trainer
         require_last_step(trainer)
         steps = trainer.estimated_stepping_batches
-        steps_an_epoch = max(1, math.ceil(trainer.num_training_batches / trainer.accumulate_grad_batches))
 
         def factor(step: int) -> float:
             if second and step >= second.first_step:
@@ -66,16 +69,20 @@ class Optimization:
                 return fall * second.learning_rate / self.learning_rate
             if self.schedule == "cosine":
                 return _warm_cosine(step, second.first_step if second else steps, self.warmup)
-            return self.step_factor ** (step // steps_an_epoch // self.step_epochs) if self.schedule == "step" else 1
+            if self.schedule == "constant" or step == 0:  # Lightning may not have counted an epoch's batches yet
+                return 1
+            epoch = step // math.ceil(trainer.num_training_batches / trainer.accumulate_grad_batches)
+            return self.step_factor ** (epoch // self.step_epochs)
 
         optimizer = self._optimizer(module)
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": LambdaLR(optimizer, factor), "interval": "step"}}
 
     def _optimizer(self, module: LightningModule) -> Optimizer:
         decay = self.weight_decay if self.optimizer == "adamw" else 2 * self.weight_decay  # the gradient of a square
+        shares = {"network.encoder.": self.encoder_rate, "network.decoder.grounding.project": self.grounding_rate}
         weights: dict[tuple[float, float], list[Any]] = {}
         for name, weight in module.named_parameters():
-            share = self.encoder_rate if name.startswith("network.encoder.") else 1
+            share = next((share for start, share in shares.items() if name.startswith(start)), 1)
             weights.setdefault((share * self.learning_rate, decay if weight.ndim > 1 else 0), []).append(weight)
         groups = [{"params": group, "lr": rate, "weight_decay": decay} for (rate, decay), group in weights.items()]
         if self.optimizer == "adadelta":

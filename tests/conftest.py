@@ -80,13 +80,13 @@ def make_encoder(tmp_path_factory):
     words = ["pad", "unknown", "yes", "no", "1", "2", "3", *COLORS, *SHAPES]
     tokenizer = Tokenizer(models.WordLevel({word: place for place, word in enumerate(words)}, "unknown"))
     tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
-    tower = {"hidden_size": 48, "intermediate_size": 96, "num_hidden_layers": 1, "num_attention_heads": 2}
-    config = SiglipConfig(
-        vision_config=tower | {"image_size": 32, "patch_size": 8},
-        text_config=tower | {"vocab_size": len(words), "max_position_embeddings": 8},
-    )
 
-    def make(seed):
+    def make(seed, width=48):
+        tower = {"hidden_size": width, "intermediate_size": 96, "num_hidden_layers": 1, "num_attention_heads": 2}
+        config = SiglipConfig(
+            vision_config=tower | {"image_size": 32, "patch_size": 8},
+            text_config=tower | {"vocab_size": len(words), "max_position_embeddings": 8},
+        )
         folder = tmp_path_factory.mktemp("encoder")
         torch.manual_seed(seed)
         SiglipModel(config).save_pretrained(folder)

@@ -30,13 +30,13 @@ def logged(folder, column):
         (["--length.usual_steps=3"], 2),
         (["--length.usual_steps=48"], 4),
         (["--length.usual_steps=48", "--trainer.max_epochs=1"], 1),
-        (["--length.usual_steps=48", "--trainer.max_steps=6"], 6),
+        (["--length.usual_steps=48", "--trainer.max_steps=6"], 3),
     ],
 )
 def test_small_data_gets_more_epochs_unless_the_user_sets_an_end(fit_args, tmp_path, options, epochs):
-    unset = ["--trainer.max_epochs=null", "--length.epochs=2", "--trainer.limit_train_batches=1"]
+    unset = ["--trainer.max_epochs=null", "--length.epochs=2", "--trainer.limit_train_batches=2"]
     args = fit_args("vqa1", tmp_path, "--model.network.use_caption=false", *unset, *options)
-    assert TrainingCLI(args).trainer.global_step == epochs
+    assert TrainingCLI(args).trainer.global_step == 2 * epochs
 
 
 def test_the_second_stage_takes_its_share_with_a_rate_of_its_own(fit):
@@ -96,3 +96,9 @@ def test_the_default_recipes_work_on_an_encoder_with_no_text_tower(cli, fit, cnn
     for dataset in ("coco", "vqa1"):
         fit(dataset, f"--model.network.encoder.name={cnn}").ok()
     assert 0 < cli("ask", tmp_path / "runs/vqa.ckpt", photos[0], "Is the zebra red?", "--json").json()["confidence"] < 1
+
+
+def test_grounding_does_not_drown_the_words_where_wide_features_vary_little(fit, make_encoder):
+    wide = [f"--model.network.encoder.name={make_encoder(0, width=768)}", "--model.network.decoder.width=256"]
+    run = fit("coco", *wide, "--trainer.max_epochs=5", "--trainer.check_val_every_n_epoch=5")
+    assert run.scores()["val"]["token_accuracy"] > 65

@@ -90,7 +90,8 @@ def sample(decoder: StepwiseDecoder[State], features: Tensor, draws: Tensor, tem
     `draws` [images, samples, 1 + the most words] are numbers in [0, 1), each of which picks one word. The same draws
     give an image the same captions, whatever else is in the batch.
     """
-    state = decoder.start(features)
+    images = torch.arange(len(features), device=features.device)
+    state = decoder.start(features).select(images.repeat_interleave(draws.shape[1]))
     captions = [torch.full(draws.shape[:2], START, device=draws.device)]
     finished = torch.zeros_like(captions[0], dtype=torch.bool)
     for words, draw in enumerate(draws.split(1, 2)):
