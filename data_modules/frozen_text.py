@@ -54,7 +54,8 @@ def training_captions(captioner: FrozenCaptioner, train: Split[Any], temperature
     seen = captioner.checkpoint.manifest.trained_on.among(train.image_names())
     captions: dict[str, str] = {}
     for side, heat in ((True, temperature), (False, 0)):
-        paths, digests = (list(compress(column, (s == side for s in seen))) for column in (train.paths, train.digests))
+        chosen = [flag == side for flag in seen]
+        paths, digests = list(compress(train.paths, chosen)), list(compress(train.digests, chosen))
         captions.update(zip(digests, cached_captions(captioner, paths, digests, heat), strict=True))
     return [captions[digest] for digest in train.digests]
 

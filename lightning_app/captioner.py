@@ -112,7 +112,8 @@ class CaptionerModule(TaskModule[CaptionerSettings, str]):
         return loss + weight * self._cross_entropy(features, batch) if weight else loss
 
     def _cross_entropy(self, features: Tensor, batch: CaptionBatch) -> Tensor:
-        loss = cross_entropy(*self.network(features, batch.captions), label_smoothing=self.label_smoothing)
+        logits, targets = self.network(features, batch.captions)
+        loss = cross_entropy(logits, targets, label_smoothing=self.label_smoothing)
         self.log("train/loss", loss, prog_bar=True)
         return loss
 
