@@ -156,9 +156,10 @@ def test_the_reward_is_cider_in_which_the_end_counts():
 def test_self_critical_steps_alone_teach_each_image_its_caption(captioner, features):
     references = [["red"], ["blue"], ["circle"]]
     captioner.settings = replace(captioner.settings, search=SearchSettings(max_words=3))
-    optimizer = torch.optim.Adam(captioner.requires_grad_().train().parameters(), 0.004)
-    reward, settings = Reward(references), SelfCriticalSettings(samples=32, temperature=2)
-    for _ in range(60):
+    captioner.decoder.word_vectors.weight *= 0.3  # so that it tries every caption at first
+    optimizer = torch.optim.Adam(captioner.requires_grad_().train().parameters(), 0.003)
+    reward, settings = Reward(references), SelfCriticalSettings(samples=64, temperature=3)
+    for _ in range(100):
         optimizer.zero_grad()
         self_critical_loss(captioner, features[:3], references, reward, settings)[0].backward()
         optimizer.step()
