@@ -1,4 +1,4 @@
-"""Trains a default recipe on 500 photos, with its own schedule and with the epochs that large data gets.
+"""Trains a default recipe on 500 photos, for the epochs that large data gets and for more.
 
 .venv/bin/python -m benchmarks.small_data DATA_ROOT captioner|vqa
 """
@@ -47,10 +47,12 @@ def small_vqa(source: Path, root: Path) -> list[str]:
 def main(source: Path, task: str, root: Path) -> None:
     options = (small_flickr8k if task == "captioner" else small_vqa)(source, root)
     options += [f"--data.root={root}", "--data.download=false", f"--trainer.default_root_dir={root}"]
-    for length in ([], ["--length.usual_steps=1"]):
+    for usual_steps in (180 if task == "captioner" else 270, 1):
         start = time.monotonic()
         with redirect_stdout(None):
-            run = TrainingCLI(["fit", "--config", default_recipe(task), *options, *length])
+            run = TrainingCLI(
+                ["fit", "--config", default_recipe(task), *options, f"--length.usual_steps={usual_steps}"]
+            )
         scores = {name: round(value, 2) for name, value in list(run.scores.values())[-1].items() if "/" not in name}
         print(f"{run.trainer.max_epochs} epochs, {(time.monotonic() - start) / 60:.1f} minutes: {scores}", flush=True)
 

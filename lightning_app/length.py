@@ -16,10 +16,10 @@ class TrainingLength(Callback):
 
     Args:
         epochs: For data that fills `usual_steps` an epoch, or more.
-        usual_steps: Smaller data gets more epochs: twice as many for a quarter of these steps.
+        usual_steps: Smaller data gets more epochs: twice as many for a quarter of these steps. With 1, none does.
     """
 
-    def __init__(self, epochs: int = 10, usual_steps: int = 180) -> None:
+    def __init__(self, epochs: int = 10, usual_steps: int = 1) -> None:
         require_positive("length", epochs=epochs, usual_steps=usual_steps)
         self.epochs, self.usual_steps = epochs, usual_steps
 
