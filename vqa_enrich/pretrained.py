@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
@@ -53,6 +54,16 @@ def _in_folder(folder: Path, revision: str | None) -> PretrainedModel:
             "Restore the files that were there in training."
         )
     return PretrainedModel(str(folder), found, config, is_local=True)
+
+
+def load_text_model(source: PretrainedModel, model_class: Any, dtype: Any) -> tuple[Any, Any]:
+    """A tokenizer, and a transformers model in eval mode. A cold cache must not change what a seed trains."""
+    import torch
+    from transformers import AutoTokenizer
+
+    with quiet_transformers(), torch.random.fork_rng(devices=[]):
+        tokenizer = AutoTokenizer.from_pretrained(source.name, **source.transformers_options)
+        return tokenizer, model_class.from_pretrained(source.name, dtype=dtype, **source.transformers_options).eval()
 
 
 @contextmanager

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from vqa_enrich.errors import UserError, first_line
-from vqa_enrich.pretrained import find_pretrained, quiet_transformers
+from vqa_enrich.pretrained import find_pretrained, load_text_model
 from vqa_enrich.tokens import join_tokens, tokenize
 
 
@@ -56,18 +56,15 @@ class QuestionVectors:
 
     @cached_property
     def _parts(self) -> tuple[Any, Any]:
-        from transformers import AutoModel, AutoTokenizer
+        from transformers import AutoModel
 
-        name, pin = self._source.name, self._source.transformers_options
         try:
-            with quiet_transformers(), torch.random.fork_rng(devices=[]):
-                tokenizer = AutoTokenizer.from_pretrained(name, **pin)
-                model = AutoModel.from_pretrained(name, dtype=torch.float32, **pin)
+            tokenizer, model = load_text_model(self._source, AutoModel, torch.float32)
             if model.main_input_name != "input_ids":
                 raise ValueError("it reads no text")
         except (OSError, ValueError, TypeError, KeyError) as error:
-            raise _unsuitable(name, first_line(error)) from error
-        return tokenizer, model.to(self._device).eval()
+            raise _unsuitable(self._source.name, first_line(error)) from error
+        return tokenizer, model.to(self._device)
 
 
 def _unsuitable(name: str, cause: str) -> UserError:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from vqa_enrich.errors import UserError, first_line
-from vqa_enrich.pretrained import PretrainedModel, quiet_transformers
+from vqa_enrich.pretrained import PretrainedModel, load_text_model
 
 
 def has_text_tower(source: PretrainedModel) -> bool:
@@ -33,16 +33,13 @@ class TextTower:
 
     @cached_property
     def _parts(self) -> tuple[Any, Any]:
-        from transformers import AutoTokenizer, SiglipTextModel
+        from transformers import SiglipTextModel
 
-        name, pin = self._source.name, self._source.transformers_options
         try:
-            with quiet_transformers(), torch.random.fork_rng(devices=[]):
-                tokenizer = AutoTokenizer.from_pretrained(name, **pin)
-                model = SiglipTextModel.from_pretrained(name, dtype=self._dtype, **pin)
+            tokenizer, model = load_text_model(self._source, SiglipTextModel, self._dtype)
         except (OSError, ValueError, TypeError) as error:
             raise UserError(
-                f"Cannot load the text tower of {name} ({first_line(error)}). "
+                f"Cannot load the text tower of {self._source.name} ({first_line(error)}). "
                 "Check that its weights and its tokenizer's files are all there."
             ) from error
-        return tokenizer, model.to(self._device).eval()
+        return tokenizer, model.to(self._device)
