@@ -8,15 +8,21 @@ INSTALLED := .venv/.installed
 KNOWLEDGE_INSTALLED := .venv/.knowledge-installed
 DEV_INSTALLED := .venv/.dev-installed
 
-fit = $(BIN)/vqa-enrich fit --config "conf/$(1)/$(RECIPE).yaml" --config "conf/data/$(or $(DATASET),$(2)).yaml" \
-	--data.root="$(DATA)" $(if $(HOLDOUT),--data.holdout="$(HOLDOUT)")
+data = $(if $(1),--config "conf/data/$(1).yaml") --data.root="$(DATA)" $(if $(HOLDOUT),--data.holdout="$(HOLDOUT)")
+captioner = $(if $(CAPTIONER),--model.captioner="$(CAPTIONER)")
+machine = $(if $(DEVICES),--trainer.devices=$(DEVICES))
+wandb = $(if $(filter 1 true yes,$(WANDB)),--run.wandb=true)
+fit = $(BIN)/vqa-enrich fit --config "conf/$(1)/$(RECIPE).yaml" $(call data,$(or $(DATASET),$(2))) $(machine) $(wandb)
+for_trials = $(call data,$(DATASET)) $(captioner) $(machine) $(ARGS)
+sweep_file = "$(or $(wildcard conf/sweeps/$(SWEEP).yaml),$(SWEEP))"
+needs = $(if $($(1)),,$(error Set $(1), such as $(1)=$(2)))
 
-.PHONY: help install knowledge demo train-captioner train-vqa results test lint
+.PHONY: help install knowledge demo train-captioner train-vqa resume sweep wandb-sweep wandb-agent results test lint
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-16s %s\n", $$1, $$2}' Makefile
 	@echo
-	@echo '  Both train targets take RECIPE=default DATA=data HOLDOUT=ids.txt ARGS="--trainer.max_epochs=3"'
+	@echo '  Both train targets take RECIPE=default DATA=data HOLDOUT=ids.txt DEVICES=8 WANDB=1 ARGS="--trainer.max_epochs=3"'
 
 install: $(INSTALLED) ## Install vqa-enrich into .venv
 
@@ -30,13 +36,26 @@ train-captioner: $(INSTALLED) ## Train a captioner: DATASET=flickr8k|coco
 	@$(call fit,captioner,flickr8k) $(ARGS)
 
 train-vqa: $(INSTALLED) $(if $(findstring knowledge,$(RECIPE) $(ARGS)),knowledge) ## Train the module network: DATASET=vqa1|vqa2|okvqa CAPTIONER=runs/captioner.ckpt
-	@$(call fit,vqa,vqa1) $(if $(CAPTIONER),--model.captioner="$(CAPTIONER)") $(ARGS)
+	@$(call fit,vqa,vqa1) $(captioner) $(ARGS)
+
+resume: $(INSTALLED) ## Go on with a run that was stopped: RUN=runs/FOLDER
+	@$(call needs,RUN,runs/FOLDER)$(BIN)/vqa-enrich fit --resume "$(RUN)" $(machine) $(wandb) $(ARGS)
+
+sweep: $(INSTALLED) ## Search over settings on this machine: SWEEP=captioner|vqa|cnn_lstm|vit_bert|FILE
+	@$(call needs,SWEEP,vqa)$(BIN)/vqa-enrich sweep $(sweep_file) $(for_trials)
+
+wandb-sweep: $(INSTALLED) ## Register the same search with W&B, which prints its id: SWEEP=...
+	@$(call needs,SWEEP,vqa)$(BIN)/wandb sweep --project "$${WANDB_PROJECT:-vqa-enrich}" $(sweep_file)
+
+wandb-agent: export VQA_ENRICH_OPTIONS = $(for_trials)
+wandb-agent: $(INSTALLED) ## Run trials of a registered search: ID=entity/project/sweep COUNT=5
+	@$(call needs,ID,entity/project/sweep)PATH="$(abspath $(BIN)):$$PATH" wandb agent $(if $(COUNT),--count $(COUNT)) "$(ID)"
 
 results: knowledge ## Train each recipe that has no result yet, and rewrite the tables in docs/results.md
 	@$(BIN)/python -m benchmarks.recipes "$(DATA)" $(ARGS)
 
 test: $(DEV_INSTALLED) knowledge ## Run the tests
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 $(ARGS)
 
 lint: $(DEV_INSTALLED) ## Check style, types and the direction of imports
 	$(BIN)/ruff check .

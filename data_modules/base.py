@@ -1,21 +1,25 @@
 """What all DataModules share: downloading, splitting by image, and loaders."""
 
+import gc
 import logging
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Generic
 
 from lightning import LightningDataModule
-from torch.utils.data import DataLoader, Dataset
+from lightning.pytorch.utilities import suggested_max_num_workers
+from torch.utils.data import DataLoader, Dataset, DistributedSampler, Sampler
 
 from data_modules.archives import Dataset as DatasetName
 from data_modules.archives import Sources, official_splits
+from data_modules.batches import ByImage
 from data_modules.downloads import provide
 from data_modules.features import content_digests
 from data_modules.image_lists import plain_id, read_image_list
 from data_modules.records import Example, Item, Split, SplitName
+from data_modules.steps import StepSampler, TrainingSteps, WholeBatches
 from vqa_enrich.checkpoint import Task
 from vqa_enrich.errors import UserError, require_positive
 
@@ -23,14 +27,14 @@ log = logging.getLogger(__name__)
 
 
 class PhotoDataModule(LightningDataModule, ABC, Generic[Item]):
-    """Reads a data set into splits. The LightningModule supplies `to_dataset`, since tensors depend on its
+    """Reads a data set into splits. The LightningModule supplies `datasets`, since tensors depend on its
     encoder and vocabularies.
 
     Args:
         root: The folder that holds flickr8k/, coco/, vqa1/ and the others.
         holdout: A file of image ids to validate on. All other train and val images are then trained on.
         train_on_val: Whether to train on the val split too. Nothing is then validated, and the last epoch is kept.
-        batch_size: Images in a batch. Each brings all its captions or questions.
+        batch_size: Images in each device's batch. Each brings all its captions or questions.
         workers: Loader processes. By default none on a CPU, whose cores the model needs, and up to 4 for a GPU.
         predict_split: The split that `predict` works on.
         download: Whether to fetch files that are missing.
@@ -40,7 +44,7 @@ class PhotoDataModule(LightningDataModule, ABC, Generic[Item]):
     dataset: DatasetName
     task: Task = "captioner"  # what its items train
     has_test_labels = False
-    to_dataset: Callable[[Split[Item]], Dataset[Any]]
+    datasets: Mapping[SplitName, ByImage]
 
     def __init__(
         self,
@@ -126,16 +130,22 @@ class PhotoDataModule(LightningDataModule, ABC, Generic[Item]):
         return f"{len(self.split('train').examples):,} images of {self.dataset}{held_out}{with_val}"
 
     def train_dataloader(self) -> DataLoader[Any]:
-        return self._loader("train", shuffle=True)
+        assert self.trainer
+        images = self.datasets["train"]
+        steps = TrainingSteps(images, self.batch_size, self.trainer.global_rank, self.trainer.world_size, run_seed())
+        loop = self.trainer.fit_loop  # a checkpoint may have set it to the middle of an epoch
+        epochs, batches = loop.epoch_progress.current, loop.epoch_loop.batch_progress.current
+        done = batches.processed if epochs.ready > epochs.processed else 0
+        return self._loader(steps, StepSampler(steps, epochs.processed, done))
 
     def val_dataloader(self) -> DataLoader[Any] | list[DataLoader[Any]]:
-        return self._loader("val") if "val" in self.splits_for(self.stage) else []
+        return self._scoring_loader("val") if "val" in self.splits_for(self.stage) else []
 
     def test_dataloader(self) -> DataLoader[Any]:
-        return self._loader("test")
+        return self._scoring_loader("test")
 
     def predict_dataloader(self) -> DataLoader[Any]:
-        return self._loader(self.predict_split)
+        return self._scoring_loader(self.predict_split)
 
     def _parts_of(self, name: SplitName) -> Sequence[SplitName]:
         pooled = (self.holdout and name != "test") or (self.train_on_val and name == "train")
@@ -169,21 +179,40 @@ class PhotoDataModule(LightningDataModule, ABC, Generic[Item]):
             log.info("Left out of training: %s images that the val or test split has too", dropped)
         return Split("train", [train.examples[i] for i in kept], [train.digests[i] for i in kept])
 
-    def _loader(self, name: SplitName, shuffle: bool = False) -> DataLoader[Any]:
-        device = self.trainer.strategy.root_device.type if self.trainer else "cpu"
-        workers = self.workers
+    def _scoring_loader(self, name: SplitName) -> DataLoader[Any]:
+        """The sampler repeats batches until all ranks have as many. Scores and results count each id once."""
+        assert self.trainer
+        batches = WholeBatches(self.datasets[name], self.batch_size)
+        ranks, rank = self.trainer.world_size, self.trainer.global_rank
+        return self._loader(batches, DistributedSampler(batches, ranks, rank, shuffle=False))
+
+    def _loader(self, batches: Dataset[Any], sampler: Sampler[int]) -> DataLoader[Any]:
+        assert self.trainer
+        on_gpu, workers = self.trainer.strategy.root_device.type == "cuda", self.workers
         if workers is None:
-            workers = min(4, os.cpu_count() or 1) if device == "cuda" else 0
+            workers = min(4, suggested_max_num_workers(self.trainer.num_devices)) if on_gpu else 0
         return DataLoader(
-            self.to_dataset(self.split(name)),
-            batch_size=self.batch_size,
-            shuffle=shuffle,
+            batches,
+            batch_size=None,
+            sampler=sampler,
             num_workers=workers,
             collate_fn=_already_batched,
-            pin_memory=device == "cuda",
+            worker_init_fn=_start_worker,
+            pin_memory=on_gpu,
             persistent_workers=workers > 0,
         )
 
 
+def run_seed() -> int:
+    """That of `seed_everything`, which all ranks share."""
+    return int(os.environ.get("PL_GLOBAL_SEED", 0))
+
+
 def _already_batched(batch: Any) -> Any:
     return batch
+
+
+def _start_worker(_: int) -> None:
+    gc.freeze()  # a collection writes to every object, and would so copy all the records that the fork shares
+    if os.name == "posix":
+        os.setpgrp()  # Ctrl-C must leave the workers alive until the step is saved

@@ -4,13 +4,13 @@ A batch is a set of images with all their captions or questions, so each image's
 projected once. The data sets hold arrays only, and build a whole batch at a time.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.data import Dataset
 
 from data_modules.features import ImageTensors
 from vqa_enrich.nmn.inputs import EncodedQuestions, SoftTargets
@@ -30,13 +30,19 @@ class QuestionBatch(NamedTuple):
     targets: Tensor  # [questions, answers]
 
 
-class _ByImage(Dataset[Any]):
+class ByImage(ABC):
+    loss_terms: np.ndarray  # [images]: how many words or questions each adds to the mean loss
+
     def __init__(self, features: ImageTensors, counts: np.ndarray) -> None:
         self._features, self._counts = features, counts
         self._starts = counts.cumsum() - counts
 
     def __len__(self) -> int:
         return len(self._counts)
+
+    @abstractmethod
+    def batch(self, images: np.ndarray) -> Any:
+        """Takes positions in the split's examples."""
 
     def _items_of(self, images: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For each item of these images: its position in the split, its image's in the batch, its own in that."""
@@ -45,13 +51,15 @@ class _ByImage(Dataset[Any]):
         return self._starts[images][image] + turn, image, turn
 
 
-class CaptionDataset(_ByImage):
+class CaptionDataset(ByImage):
     def __init__(self, features: ImageTensors, counts: np.ndarray, captions: Sequence[Sequence[int]]) -> None:
         super().__init__(features, counts)
         self._captions = Ragged(captions)
+        self.loss_terms = (
+            np.add.reduceat([len(caption) - 1 for caption in captions], self._starts) if captions else counts
+        )
 
-    def __getitems__(self, positions: list[int]) -> CaptionBatch:
-        images = np.array(positions)
+    def batch(self, images: np.ndarray) -> CaptionBatch:
         items, image, turn = self._items_of(images)
         tokens = self._captions.padded(items)
         captions = tokens.new_zeros(len(images), self._counts[images].max(), tokens.shape[1])
@@ -59,15 +67,14 @@ class CaptionDataset(_ByImage):
         return CaptionBatch(torch.from_numpy(images), self._features.read(images), captions)
 
 
-class QuestionDataset(_ByImage):
+class QuestionDataset(ByImage):
     def __init__(
         self, features: ImageTensors, counts: np.ndarray, text: EncodedQuestions, targets: SoftTargets
     ) -> None:
         super().__init__(features, counts)
-        self._text, self._targets = text, targets
+        self._text, self._targets, self.loss_terms = text, targets, counts
 
-    def __getitems__(self, positions: list[int]) -> QuestionBatch:
-        images = np.array(positions)
+    def batch(self, images: np.ndarray) -> QuestionBatch:
         questions, image, _ = self._items_of(images)
         inputs = self._text.batch(self._features.read(images), images, questions, image)
         return QuestionBatch(torch.from_numpy(questions), inputs, self._targets.batch(questions))

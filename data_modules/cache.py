@@ -3,7 +3,10 @@
 A table is a folder, named after a digest of all that decides its values. Each writer appends to a segment
 of its own: `<name>.values` holds the bytes, and `<name>.index` says where each key's bytes lie. An index
 entry is written only after its value is on disk, and nothing is ever rewritten. So a killed writer loses
-one batch at most, and processes share a table without locks.
+one batch at most, and readers need no lock.
+
+Every process that needs some keys calls `fill`. They share the work through `claims`, whether they are the
+ranks of one run or different runs.
 """
 
 import hashlib
@@ -11,26 +14,27 @@ import json
 import os
 import struct
 import uuid
-from collections.abc import Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import platformdirs
+from tqdm import tqdm
 
+from data_modules.claims import claim_shards
 from vqa_enrich.digests import digest
+from vqa_enrich.errors import UserError
 
 _INDEX_ENTRY = struct.Struct("<16sQQ")  # the key's hash, then the value's offset and length
+_BATCHES_A_CLAIM = 4
+
+Place = tuple[int, int, int]  # segment, offset and length
 
 
 def cache_root() -> Path:
     return Path(os.environ.get("VQA_ENRICH_CACHE") or platformdirs.user_cache_dir("vqa-enrich")).expanduser()
-
-
-class Place(NamedTuple):
-    segment: int
-    offset: int
-    length: int
 
 
 class Segments:
@@ -56,7 +60,9 @@ class Table:
     def __init__(self, kind: str, identity: Mapping[str, object]) -> None:
         self._description = json.dumps(identity, sort_keys=True, indent=2)
         self.folder = cache_root() / kind / digest([self._description.encode()])
-        self._read_indexes()
+        self._places: dict[bytes, Place] = {}
+        self._bytes_indexed: dict[Path, int] = {}  # by segment, in the order of their numbers
+        self.refresh()
 
     def missing(self, keys: Iterable[str]) -> list[str]:
         """The keys that have no value yet, once each and in order."""
@@ -68,36 +74,80 @@ class Table:
     def __getitem__(self, key: str) -> bytes:
         return self.segments.read(*self.place(key)).tobytes()
 
-    def write(self, batches: Iterable[Mapping[str, bytes]]) -> None:
-        """Store each batch as it arrives."""
-        self.folder.mkdir(parents=True, exist_ok=True)
-        (self.folder / "identity.json").write_text(self._description)  # for people who tidy the cache
-        segment = self.folder / f"{uuid.uuid4().hex}.values"
-        for batch in batches:
-            entries = bytearray()
-            with segment.open("ab") as values:
-                for key, value in batch.items():
-                    entries += _INDEX_ENTRY.pack(_hash(key), values.tell(), len(value))
-                    values.write(value)
-                values.flush()
-                os.fsync(values.fileno())
-            with segment.with_suffix(".index").open("ab") as index:
-                index.write(entries)
-        self._read_indexes()
+    def fill(
+        self, keys: Iterable[str], compute: Callable[[list[str]], Iterable[bytes]], batch_size: int, label: str
+    ) -> None:
+        """Returns when every key has a value.
 
-    def _read_indexes(self) -> None:
-        paths: list[Path] = []
-        self._places: dict[bytes, Place] = {}
-        for values in sorted(self.folder.glob("*.values")):
-            index = values.with_suffix(".index")
-            entries = index.read_bytes() if index.exists() else b""
-            size = values.stat().st_size
+        `compute` gets several batches of keys at a time, the shortest first, so that it can read ahead and pad
+        little. It yields their values lazily, and each batch is stored as it arrives.
+        """
+        shards = defaultdict(list)
+        for key in self.missing(keys):
+            shards[_hash(key)[0]].append(key)
+        if not shards:
+            return
+        with _blaming_the_cache(self.folder):
+            self.folder.mkdir(parents=True, exist_ok=True)
+            (self.folder / "identity.json").write_text(self._description)  # for people who tidy the cache
+        segment = self.folder / f"{uuid.uuid4().hex}.values"
+        claims = claim_shards(self.folder / "claims", shards, _BATCHES_A_CLAIM * batch_size)
+        with closing(claims), tqdm(desc=label, total=sum(map(len, shards.values()))) as bar:
+            while claimed := _next_claim(claims, self.folder):
+                self.refresh()
+                new = sorted(self.missing(claimed), key=len)
+                bar.update(len(claimed) - len(new))
+                values = iter(compute(new) if new else ())
+                for start in range(0, len(new), batch_size):
+                    batch = {key: next(values) for key in new[start : start + batch_size]}
+                    _append(segment, batch)
+                    bar.update(len(batch))
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Take in what has been stored since the last call, by any process."""
+        for index in sorted(self.folder.glob("*.index")):
+            self._bytes_indexed.setdefault(index.with_suffix(".values"), 0)
+        for segment, (values, done) in enumerate(self._bytes_indexed.items()):
+            with values.with_suffix(".index").open("rb") as file:
+                file.seek(done)
+                entries = file.read()
             whole_entries = entries[: len(entries) - len(entries) % _INDEX_ENTRY.size]
+            size = values.stat().st_size if values.exists() else 0
             for key, offset, length in _INDEX_ENTRY.iter_unpack(whole_entries):
                 if length > 0 and offset + length <= size:  # a power cut or a broken copy can leave others
-                    self._places[key] = Place(len(paths), offset, length)
-            paths.append(values)
-        self.segments = Segments(paths)
+                    self._places[key] = segment, offset, length
+            self._bytes_indexed[values] += len(whole_entries)
+        self.segments = Segments(list(self._bytes_indexed))
+
+
+def _append(segment: Path, batch: Mapping[str, bytes]) -> None:
+    entries = bytearray()
+    with _blaming_the_cache(segment.parent):
+        with segment.open("ab") as values:
+            for key, value in batch.items():
+                entries += _INDEX_ENTRY.pack(_hash(key), values.tell(), len(value))
+                values.write(value)
+            values.flush()
+            os.fsync(values.fileno())
+        with segment.with_suffix(".index").open("ab") as index:
+            index.write(entries)
+
+
+def _next_claim(claims: Iterator[list[str]], folder: Path) -> list[str] | None:
+    with _blaming_the_cache(folder):
+        return next(claims, None)
+
+
+@contextmanager
+def _blaming_the_cache(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise UserError(
+            f"Cannot write to the cache in {folder} ({error.strerror}). Make room there, or set VQA_ENRICH_CACHE to "
+            "another disk. What it holds so far is kept."
+        ) from error
 
 
 def _hash(key: str) -> bytes:

@@ -2,21 +2,21 @@
 
 import logging
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import torch
 from torch import Tensor
-from tqdm import tqdm
 
-from data_modules.cache import Table
+from data_modules.cache import Table, cache_root
 from vqa_enrich.digests import file_digest
 from vqa_enrich.errors import UserError, some_of
 from vqa_enrich.nmn.inputs import no_features
-from vqa_enrich.progress import in_batches, readable_size
-from vqa_enrich.vision.encoder import FrozenEncoder
+from vqa_enrich.progress import readable_size
+from vqa_enrich.vision.encoder import FrozenEncoder, images_at_once
 from vqa_enrich.vision.images import PixelReader
 
 log = logging.getLogger(__name__)
@@ -37,13 +37,15 @@ def content_digests(paths: Sequence[Path]) -> list[str]:
             "Put them there, or remove them from the annotations."
         )
     table = Table("digests", {"of": "file content"})
-    if new := table.missing(stamps):
-        path_of = dict(zip(stamps, paths, strict=True))
-        table.write(
-            {stamp: file_digest(path_of[stamp]).encode() for stamp in batch}
-            for batch in in_batches(new, 1024, "Reading images")
-        )
+    path_of = dict(zip(stamps, paths, strict=True))
+    table.fill(stamps, lambda new: (file_digest(path_of[stamp]).encode() for stamp in new), 1024, "Reading images")
     return [table[stamp].decode() for stamp in stamps]
+
+
+def require_unchanged(path: Path, digest: str) -> None:
+    """A fill can take hours, and must not store one photo's values under another's digest."""
+    if file_digest(path) != digest:
+        raise UserError(f"The image {path} changed while the run was reading it. Start the run again.")
 
 
 class ImageTensors(Protocol):
@@ -95,31 +97,43 @@ def evenly_spaced(count: int, limit: int) -> np.ndarray:
     return np.linspace(0, count - 1, min(limit, count)).astype(int)
 
 
+class Encoding(NamedTuple):
+    """Some images, and the encoder whose features of them are needed."""
+
+    encoder: FrozenEncoder
+    paths: Sequence[Path]
+    digests: Sequence[str]
+
+
 def cached_features(encoder: FrozenEncoder, paths: Sequence[Path], digests: Sequence[str]) -> Features:
-    table = Table("features", encoder.identity)
-    if new := table.missing(digests):
-        path_of = dict(zip(digests, paths, strict=True))
-        table.write(_encode(encoder, {digest: path_of[digest] for digest in new}, table.folder))
+    table, path_of = Table("features", encoder.identity), dict(zip(digests, paths, strict=True))
+
+    def encode(new: list[str]) -> Iterator[bytes]:
+        images = chain.from_iterable(encoder.encode([path_of[digest] for digest in new]))
+        for digest, features in zip(new, images, strict=True):
+            require_unchanged(path_of[digest], digest)
+            yield features.numpy().tobytes()
+
+    table.fill(digests, encode, images_at_once(encoder.device), "Encoding images")
     return Features(table, digests, encoder.rows)
 
 
-def _encode(encoder: FrozenEncoder, paths: Mapping[str, Path], folder: Path) -> Iterator[dict[str, bytes]]:
-    digests = list(paths)
-    (first,) = encoder.encode([paths[digests[0]]])
-    _require_room(len(paths), first.nbytes, folder)
-    with tqdm(desc="Encoding images", total=len(paths), unit="image") as bar:
-        done = 0
-        for features in encoder.encode(list(paths.values())):
-            yield {digests[done + row]: image.numpy().tobytes() for row, image in enumerate(features)}
-            done += len(features)
-            bar.update(len(features))
-
-
-def _require_room(images: int, bytes_each: int, folder: Path) -> None:
-    needed, free = images * bytes_each, shutil.disk_usage(folder).free
-    if needed > free:
+def require_room(encodings: Iterable[Encoding]) -> None:
+    """Refuses before any of them is begun, if the features that the cache lacks would overfill its disk."""
+    sizes: dict[tuple[Path, str], int] = {}  # two models may share a table, and two splits an image
+    each: dict[Path, int] = {}
+    for encoder, paths, digests in encodings:
+        table = Table("features", encoder.identity)
+        if new := [digest for digest in table.missing(digests) if (table.folder, digest) not in sizes]:
+            if table.folder not in each:
+                each[table.folder] = next(encoder.encode(paths[:1])).nbytes
+            sizes |= {(table.folder, digest): each[table.folder] for digest in new}
+    if not sizes:
+        return
+    folder, images, needed = cache_root(), f"{len({digest for _, digest in sizes}):,}", sum(sizes.values())
+    if needed > (free := shutil.disk_usage(folder).free):
         raise UserError(
-            f"The features of {images:,} images need {readable_size(needed)}, but {folder} has only "
+            f"The features of {images} images need {readable_size(needed)}, but {folder} has only "
             f"{readable_size(free)} free. Set VQA_ENRICH_CACHE to a larger disk, or lower encoder.grid."
         )
-    log.info("The features of %s new images will take %s in %s", f"{images:,}", readable_size(needed), folder)
+    log.info("The features of %s new images will take %s in %s", images, readable_size(needed), folder)

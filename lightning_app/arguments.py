@@ -4,11 +4,17 @@ import argparse
 import difflib
 import json
 import re
+from functools import reduce
 from pathlib import Path
+from typing import Any, NamedTuple, cast
 
+import yaml
 from jsonargparse import ArgumentParser, Namespace
 
+from lightning_app.agent_options import plain_options
+from lightning_app.last_checkpoint import LAST
 from lightning_app.recipes import default_recipe, with_bases
+from lightning_app.runs import CONFIG, is_unused
 from vqa_enrich.checkpoint import Checkpoint, Task
 from vqa_enrich.errors import UserError
 
@@ -18,9 +24,51 @@ _MODULES: dict[Task, str] = {
 }
 
 
-def parse_over_checkpoint(parser: ArgumentParser, args: list[str]) -> tuple[Namespace, Checkpoint | None]:
-    command, *options = args
-    given = _peek(args)
+class Parsed(NamedTuple):
+    config: Namespace
+    checkpoint: Checkpoint | None
+    # Settings that a resumed run takes from its last checkpoint, with the values that its saved config keeps.
+    set_aside: dict[str, Any]
+
+
+def parse_command(parser: ArgumentParser, args: list[str]) -> Parsed:
+    command, options = args[0], plain_options(args[1:])
+    given = _peek([command, *options])
+    if given.resume is None:
+        return Parsed(*_parse_over_checkpoint(parser, command, options), {})
+
+    folder = Path(given.resume).expanduser()
+    if command != "fit":
+        raise UserError(f"Only `fit` resumes. Use --config {folder / CONFIG} and a --ckpt_path.")
+    if (folder / CONFIG).is_file():
+        options = ["--config", str(folder / CONFIG), *options]
+    elif not (given.config and is_unused(folder)):
+        raise UserError(f"{folder} is no run's folder: it has no {CONFIG}. Name one such as runs/vqa-vqa1-DATE-TIME.")
+    if not (folder / LAST).exists():
+        return Parsed(*_parse_over_checkpoint(parser, command, options), {})
+
+    config, checkpoint = _parse_over_checkpoint(parser, command, [*options, f"--ckpt_path={folder / LAST}"], whole=True)
+    saved = yaml.safe_load((folder / CONFIG).read_bytes())
+    set_aside = {"ckpt_path": saved.get("ckpt_path")}
+    # The checkpoint holds a copy of its captioner, whose own file may have changed or gone.
+    if captioner := saved["model"]["init_args"].get("captioner"):
+        named = config.fit.model.init_args.captioner
+        if named == captioner or _names_a_link(options):
+            set_aside["model.init_args.captioner"], config.fit.model.init_args.captioner = captioner, None
+    return Parsed(config, checkpoint, set_aside)
+
+
+def _names_a_link(options: list[str]) -> bool:
+    """Whether the captioner is a link under runs/, which may move on while a job waits to be started again."""
+    settings = (option.partition("=") for option in options)
+    return any(name.endswith(".captioner") and Path(value).is_symlink() for name, _, value in settings)
+
+
+def _parse_over_checkpoint(
+    parser: ArgumentParser, command: str, options: list[str], whole: bool = False
+) -> tuple[Namespace, Checkpoint | None]:
+    """`whole` says that the options have every setting, and need no recipe beneath them."""
+    given = _peek([command, *options])
     if absent := [name for name in given.config if name.endswith((".yaml", ".yml")) and not Path(name).exists()]:
         others = ", ".join(sorted(path.stem for path in Path(absent[0]).parent.glob("*.yaml")))
         raise UserError(
@@ -29,7 +77,7 @@ def parse_over_checkpoint(parser: ArgumentParser, args: list[str]) -> tuple[Name
 
     options = with_bases(options)
     checkpoint = Checkpoint.read(given.ckpt_path) if given.ckpt_path not in (None, "null") else None
-    if checkpoint:  # so that the checkpoint alone is a whole command
+    if checkpoint and not whole:  # so that the checkpoint alone is a whole command
         options = ["--config", default_recipe(checkpoint.manifest.task), "--run.link=null", *options]
     elif not options:
         raise UserError(f"`{command}` needs a recipe or a checkpoint, such as --config conf/vqa/default.yaml.")
@@ -55,17 +103,26 @@ def parse_over_checkpoint(parser: ArgumentParser, args: list[str]) -> tuple[Name
 def _peek(args: list[str]) -> argparse.Namespace:
     peek = argparse.ArgumentParser(f"vqa-enrich {args[0]}", add_help=False, allow_abbrev=False)
     peek.add_argument("--ckpt_path")
+    peek.add_argument("--resume")
     peek.add_argument("--config", "-c", action="append", default=[])
     return peek.parse_known_args(args[1:])[0]
 
 
 def _parse(parser: ArgumentParser, args: list[str]) -> Namespace:
     try:
-        config = parser.parse_args(args)
+        config = parser.parse_args(list(map(_with_null_as_json, args)))
     except argparse.ArgumentError as error:
         raise UserError(_unknown_option(parser, args, str(error)) or _in_short(str(error))) from error
     config[args[0]].base = None  # a saved config has every setting, and needs no other file
     return config
+
+
+def _with_null_as_json(option: str) -> str:
+    """jsonargparse turns null into the text "None" where a dotted name leads into one of the model's dataclasses."""
+    if not (found := re.fullmatch(r"--model\.(?:init_args\.)?(\w+(?:\.\w+)+)=null", option)):
+        return option
+    nested = reduce(lambda inner, name: {name: inner}, reversed(found[1].split(".")), cast(Any, None))
+    return f"--model={json.dumps({'init_args': nested})}"
 
 
 def _unknown_option(parser: ArgumentParser, args: list[str], message: str) -> str | None:

@@ -12,12 +12,13 @@ from torch.nn.functional import cross_entropy
 
 from data_modules.base import PhotoDataModule
 from data_modules.batches import CaptionBatch, CaptionDataset
-from data_modules.features import Features, Pixels, cached_features, evenly_spaced
+from data_modules.features import Encoding, Pixels, cached_features, evenly_spaced
 from data_modules.records import Split
+from lightning_app.length import total_steps
 from lightning_app.optimization import Optimization, SecondStage
-from lightning_app.task import TaskModule
+from lightning_app.task import Sample, TaskModule
 from vqa_enrich.captioning.bert_weights import check_fit
-from vqa_enrich.captioning.captioner import Captioner, CaptionerSettings, caption_vocabulary, untrained_captioner
+from vqa_enrich.captioning.captioner import Captioner, CaptionerSettings, untrained_captioner
 from vqa_enrich.captioning.self_critical import Reward, SelfCriticalSettings, self_critical_loss
 from vqa_enrich.errors import require_fraction
 from vqa_enrich.metrics.accumulators import CaptionScores, TokenAccuracy
@@ -52,23 +53,16 @@ class CaptionerModule(TaskModule[CaptionerSettings, str]):
         if self.settings.decoder.kind == "bert" and self.trained_on is None:
             check_fit(self.settings.decoder)
 
-    def fill_cache(self, split: Split[str]) -> None:
+    def encodings(self, split: Split[str]) -> Iterable[Encoding]:
         if not self.settings.fine_tune_encoder:
-            self.features(split)
-        elif split.name == "train" and self.trained_on is None:
-            self.starting_features(split)
-        if split.name == "train" and self.trained_on is None and self.settings.decoder.is_grounded:
-            self.word_vectors(caption_vocabulary(self.settings, split.items))
-
-    def starting_features(self, train: Split[str]) -> Features:
-        """For the feature statistics. A fine-tuned encoder needs no others, so a few images are enough."""
-        if not self.settings.fine_tune_encoder:
-            return self.features(train)
-        some = evenly_spaced(len(train.paths), 256)
-        return cached_features(self.encoder, [train.paths[i] for i in some], [train.digests[i] for i in some])
+            yield Encoding(self.encoder, split.paths, split.digests)
+        elif split.name == "train" and self.trained_on is None:  # a few images give the feature statistics
+            some = evenly_spaced(len(split.paths), 256)
+            yield Encoding(self.encoder, [split.paths[i] for i in some], [split.digests[i] for i in some])
 
     def build_network(self, train: Split[str]) -> Captioner:
-        features = self.starting_features(train)
+        (encoding,) = self.encodings(train)
+        features = cached_features(*encoding)
         network = untrained_captioner(self.settings, train.items, features.channels)
         network.standardize.fit(features.sample())
         if self.settings.decoder.is_grounded and (vectors := self.word_vectors(network.words.words)) is not None:
@@ -92,14 +86,14 @@ class CaptionerModule(TaskModule[CaptionerSettings, str]):
     def second_stage(self) -> SecondStage | None:
         if not self.self_critical.share:
             return None
-        first_step = math.ceil((1 - self.self_critical.share) * self.trainer.estimated_stepping_batches)
+        first_step = math.ceil((1 - self.self_critical.share) * total_steps(self.trainer))
         return SecondStage(first_step, self.self_critical.learning_rate)
 
     @cached_property
     def reward(self) -> Reward:
         return Reward(example.items for example in self.data.split("train").examples)
 
-    def training_step(self, batch: CaptionBatch) -> Tensor:
+    def loss(self, batch: CaptionBatch) -> Tensor:
         features, second = self.network.see(batch.features), self.second_stage
         if second is None or self.global_step < second.first_step:
             return self._cross_entropy(features, batch)
@@ -139,3 +133,10 @@ class CaptionerModule(TaskModule[CaptionerSettings, str]):
     def results(self, batch: CaptionBatch, split: Split[str]) -> list[dict[str, Any]]:
         captions = zip(batch.images.tolist(), self.network.generate(self.network.see(batch.features)), strict=True)
         return [{"image_id": split.examples[image].photo.id, "caption": caption} for image, caption in captions]
+
+    def samples(self, batch: CaptionBatch, split: Split[str]) -> list[Sample]:
+        examples = (split.examples[image] for image in batch.images.tolist())
+        return [
+            Sample(photo.path, {"caption": row["caption"], "references": "\n".join(references)})
+            for (photo, references), row in zip(examples, self.results(batch, split), strict=True)
+        ]

@@ -3,31 +3,45 @@
 import json
 import sys
 from collections.abc import Sequence
-from contextlib import redirect_stdout, suppress
+from contextlib import ExitStack, redirect_stdout
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import torch
+import yaml
 from lightning import Trainer
-from lightning.pytorch.callbacks import Callback, EarlyStopping, ModelCheckpoint, ProgressBar, TQDMProgressBar
+from lightning.pytorch.callbacks import Callback, EarlyStopping, ModelCheckpoint
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
-from lightning.pytorch.loggers import CSVLogger
-from lightning.pytorch.utilities import rank_zero_only
+from lightning.pytorch.loggers import Logger
 
 from data_modules.base import PhotoDataModule
-from lightning_app.arguments import parse_over_checkpoint
+from lightning_app.arguments import parse_command
 from lightning_app.default_captioner import default_captioner
 from lightning_app.default_index import default_index
-from lightning_app.length import TrainingLength
-from lightning_app.optimization import require_last_step
-from lightning_app.runs import RunSettings, SaveConfig, claim_folder, point_link
+from lightning_app.last_checkpoint import LAST, LastCheckpoint, WholeCheckpoints
+from lightning_app.length import TrainingLength, require_last_step
+from lightning_app.metrics_file import MetricsFile
+from lightning_app.position import stored_position
+from lightning_app.ranks import is_first_process, stop_other_ranks
+from lightning_app.runs import (
+    SCORES,
+    RunSettings,
+    claim_folder,
+    locked_folder,
+    point_link,
+    remove_if_unused,
+    save_config,
+)
+from lightning_app.saving import replace_file
+from lightning_app.submissions import write_results
 from lightning_app.tables import score_table
 from lightning_app.task import TaskModule
+from lightning_app.tracking import Tracking
+from lightning_app.trainer_options import RunStart, keep_in, trainer_options
 from lightning_app.vqa import VQAModule
 from vqa_enrich.checkpoint import Checkpoint
 from vqa_enrich.errors import UserError
-from vqa_enrich.hardware import best_device, has_bfloat16
 from vqa_enrich.metrics.accumulators import headline
 
 _PRECISIONS = ("32-true", "bf16-mixed", "16-mixed")  # those that keep the weights in float32
@@ -40,15 +54,16 @@ class TrainingCLI(LightningCLI):
     def __init__(self, args: Sequence[str]) -> None:
         self.folder: Path | None = None
         self.scores: dict[str, dict[str, float]] = {}
+        self._tracking: Tracking | None = None
+        self._command = args[0]
         parsing = {"exit_on_error": False, "allow_abbrev": False}
-        try:
+        with ExitStack() as self._cleanups:
             super().__init__(
                 TaskModule,
                 PhotoDataModule,
                 subclass_mode_model=True,
                 subclass_mode_data=True,
-                save_config_callback=SaveConfig,
-                save_config_kwargs={"save_to_log_dir": False},
+                save_config_callback=None,
                 trainer_defaults={
                     "default_root_dir": "runs",
                     "devices": 1,
@@ -57,22 +72,24 @@ class TrainingCLI(LightningCLI):
                     "log_every_n_steps": 10,
                 },
                 seed_everything_default=0,
-                parser_kwargs={"prog": "vqa-enrich", **parsing, **{name: dict(parsing) for name in self.subcommands()}},
+                parser_kwargs={"prog": "vqa-enrich", **parsing, self._command: dict(parsing)},
                 auto_configure_optimizers=False,
                 load_from_checkpoint_support=False,  # a checkpoint's manifest has its settings
                 args=list(args),
             )
-        finally:
-            if self.folder:
-                with suppress(OSError):  # only an empty folder goes: that of a run which never began
-                    self.folder.rmdir()
+
+    def subcommands(self) -> dict[str, set[str]]:  # type: ignore[override]
+        """Only the one in use, since each takes a tenth of a second to describe."""
+        return {self._command: LightningCLI.subcommands()[self._command]}
 
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         parser.add_argument("--base", type=str | None, help="In a config file: another one, which is read first.")
+        parser.add_argument("--resume", type=str | None, help="A run's folder: go on from its last checkpoint.")
         parser.add_argument("--run", type=RunSettings, default=RunSettings())
         parser.add_lightning_class_args(TrainingLength, "length")
         parser.add_lightning_class_args(ModelCheckpoint, "checkpoint")
         parser.add_lightning_class_args(EarlyStopping, "early_stopping")
+        parser.add_lightning_class_args(LastCheckpoint, "last")  # after the two whose states it saves
         parser.set_defaults(
             {
                 "checkpoint.mode": "max",
@@ -84,7 +101,7 @@ class TrainingCLI(LightningCLI):
         )
 
     def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
-        self.config, self._checkpoint = parse_over_checkpoint(parser, args)
+        self.config, self._checkpoint, self._set_aside = parse_command(parser, args)
 
     def instantiate_classes(self) -> None:
         try:
@@ -103,21 +120,49 @@ class TrainingCLI(LightningCLI):
             self.model.restore(self._checkpoint)
         self.model.require_suitable(self.datamodule, [config.checkpoint.monitor, config.early_stopping.monitor])
 
-        label = "-".join([self.model.task, self.datamodule.dataset, str(self.subcommand)]).removesuffix("-fit")
-        self.folder = rank_zero_only(claim_folder)(self.runs, self.run.name, label)
-        folder = self.folder or self.runs  # other ranks write nothing
+        folder = self._open_folder(config.resume)
+        resumed = bool(self._set_aside)
 
         self._keeper: ModelCheckpoint = config.checkpoint
-        self._keeper.dirpath = self._keeper.dirpath or str(folder.resolve() / "checkpoints")
-        if self.datamodule.train_on_val:  # no score can choose, so each epoch replaces the last
-            self._keeper.monitor, self._keeper.filename = None, "final"
-        if self.subcommand != "fit" or config.trainer.enable_checkpointing is False:
-            config.checkpoint, options["enable_checkpointing"] = Callback(), False
+        keep_in(folder, self._keeper, validated=not self.datamodule.train_on_val)
+        config.last.same_run = resumed
+        if self.subcommand != "fit" or config.trainer.enable_checkpointing is False or config.trainer.fast_dev_run:
+            config.checkpoint, config.last, options["enable_checkpointing"] = Callback(), Callback(), False
         if config.trainer.max_epochs is None and config.trainer.max_steps == -1 and not config.trainer.fast_dev_run:
             options["max_epochs"] = config.length.epochs
         else:
             config.length = Callback()
-        return super().instantiate_trainer(**options, **_automatic_options(config.trainer, folder))
+
+        loggers: list[Logger] = [MetricsFile(folder, stored_position(folder / LAST) if resumed else (0, 0))]
+        callbacks: list[Callback] = [RunStart(self._save_config)]
+        if self.run.wandb and not config.trainer.fast_dev_run:
+            self._tracking = tracking = Tracking(folder)
+            self._cleanups.push(lambda error, *_: tracking.finish(failed=error is not None))
+            loggers, callbacks = [*loggers, tracking.logger], [*callbacks, tracking]
+        options |= trainer_options(config.trainer, folder, loggers, callbacks)
+        trainer = super().instantiate_trainer(**options)
+        trainer.strategy.checkpoint_io = WholeCheckpoints()
+        self._cleanups.push(lambda error, *_: stop_other_ranks(trainer) if error is UserError else None)
+        return trainer
+
+    def _open_folder(self, resume: str | None) -> Path:
+        if not is_first_process():  # the others write nothing
+            return Path(resume or self.runs).expanduser()
+        label = "-".join([self.model.task, self.datamodule.dataset, str(self.subcommand)]).removesuffix("-fit")
+        self.folder = Path(resume).expanduser() if resume else claim_folder(self.runs, self.run.name, label)
+        self._cleanups.enter_context(locked_folder(self.folder))
+        self._cleanups.callback(remove_if_unused, self.folder)
+        return self.folder
+
+    def _save_config(self) -> None:
+        assert self.folder
+        config = self.config[self.subcommand].clone()
+        for name, value in {"resume": None, **self._set_aside}.items():
+            config[name] = value
+        text = self._parser(self.subcommand).dump(config, skip_unset=False, skip_validation=True)
+        save_config(self.folder, text)
+        if self._tracking:
+            self._tracking.log_config(yaml.safe_load(text))
 
     def after_instantiate_classes(self) -> None:
         if self.trainer.precision not in _PRECISIONS:
@@ -133,7 +178,7 @@ class TrainingCLI(LightningCLI):
             self.model.settings = replace(settings, knowledge=replace(settings.knowledge, index=folder))
             self.config.fit.model.init_args.network.knowledge.index = folder
         if self.model.lacks_captions:
-            path = default_captioner(self.runs, self.datamodule, self.run.captioner_recipe)
+            path = default_captioner(self.runs, self.datamodule, self.run.captioner_recipe, self.trainer)
             self.model.use_captioner(Checkpoint.read(path, "captioner"))
             self.config.fit.model.init_args.captioner = str(path)
 
@@ -168,10 +213,8 @@ class TrainingCLI(LightningCLI):
         if self.trainer.world_size > 1:
             torch.distributed.all_gather_object(ranks, batches)
         if self.folder:
-            rows = {next(iter(row.values())): row for batches in ranks for batch in batches for row in batch}
-            path = self.folder / "results.json"
-            path.write_text(json.dumps(list(rows.values())))
-            print(path)
+            rows = (row for batches in ranks for batch in batches for row in batch)
+            print(write_results(self.folder, self.datamodule, rows))
 
     def _score(self, split: str, **arguments: Any) -> None:
         run = self.trainer.validate if split == "val" else self.trainer.test
@@ -183,19 +226,6 @@ class TrainingCLI(LightningCLI):
 
     def _report(self, *notes: str) -> None:
         if self.folder:
-            (self.folder / "scores.json").write_text(json.dumps(self.scores, indent=2))
+            replace_file(self.folder / SCORES, json.dumps(self.scores, indent=2).encode())
             shown = {split: headline(scores) for split, scores in self.scores.items()}
             print(*([score_table(shown)] if shown else []), *notes, sep="\n")
-
-
-def _automatic_options(given: Any, folder: Path) -> dict[str, Any]:
-    """The trainer's options that depend on the run's folder or the machine, where the user left them open."""
-    options: dict[str, Any] = {"default_root_dir": folder}
-    if given.logger in (None, True):
-        options["logger"] = CSVLogger(folder, name="", version="")
-    callbacks = given.callbacks if isinstance(given.callbacks, list) else list(filter(None, [given.callbacks]))
-    if given.enable_progress_bar is not False and not any(isinstance(c, ProgressBar) for c in callbacks):
-        options["callbacks"] = [*callbacks, TQDMProgressBar()]
-    if given.precision is None and has_bfloat16(torch.device("cpu") if given.accelerator == "cpu" else best_device()):
-        options["precision"] = "bf16-mixed"
-    return options

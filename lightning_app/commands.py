@@ -9,7 +9,7 @@ from typing import Literal
 import vqa_enrich
 from data_modules.archives import DBPEDIA_ABSTRACTS, DBPEDIA_TYPES, Dataset, official_splits
 from data_modules.files import visible_files
-from vqa_enrich.errors import UserError, first_line
+from vqa_enrich.errors import Stopped, UserError, first_line
 from vqa_enrich.nmn.layouts import LayoutSettings, check_question, make_layout
 
 _IMAGE_SUFFIXES = {".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff"}
@@ -18,7 +18,8 @@ _IMAGE_SUFFIXES = {".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".tif", ".t
 _EXPECTED_WARNINGS = (
     ".*does not have many workers",
     ".*is smaller than the logging interval",
-    "Experiment logs directory .* exists and is not empty",
+    "Checkpoint directory .* exists and is not empty",
+    "You're resuming from a checkpoint that ended before the epoch ended",  # our sampler starts at the next batch
     "The dirpath has changed",
     "Using `DistributedSampler`",  # our metrics count a repeated item once
     "Be aware that when using `ckpt_path`",
@@ -31,6 +32,7 @@ def train(args: list[str]) -> None:
     from lightning.fabric.utilities.exceptions import MisconfigurationException
 
     from lightning_app.cli import TrainingCLI
+    from lightning_app.ranks import is_first_process
 
     logging.getLogger("lightning.pytorch.utilities.rank_zero").setLevel(logging.WARNING)
     with warnings.catch_warnings():
@@ -40,6 +42,19 @@ def train(args: list[str]) -> None:
             TrainingCLI(args)
         except MisconfigurationException as error:
             raise UserError(f"Check the trainer's settings: {first_line(error)}") from error
+        except Stopped:
+            if is_first_process():  # the others end quietly, or their launcher would kill this one in mid-message
+                raise
+
+
+def sweep(file: Path, trials: int | None, folder: Path | None, options: list[str]) -> None:
+    """Search over settings on this machine, and rank the trials. The same command goes on after a stop.
+
+    Any other option, such as --data.root=data, goes to each trial's `fit`.
+    """
+    from lightning_app.sweep import run_sweep
+
+    run_sweep(file, folder, trials, options)
 
 
 def caption(model: Path, images: list[Path], as_json: bool) -> None:

@@ -1,33 +1,53 @@
 """The captioner of a VQA fit that names none."""
 
 import logging
+import os
 import subprocess
 import sys
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock
+from lightning import Trainer
+
 from data_modules.base import PhotoDataModule
+from lightning_app.ranks import environment_of_a_new_run
 from lightning_app.recipes import data_config, default_recipe
+from vqa_enrich.digests import digest
 from vqa_enrich.errors import UserError
 
 log = logging.getLogger(__name__)
 
 
-def default_captioner(runs: Path, data: PhotoDataModule[Any], recipe: str | None) -> Path:
+def default_captioner(runs: Path, data: PhotoDataModule[Any], recipe: str | None, trainer: Trainer) -> Path:
     """The latest default captioner. If there is none, one is trained on COCO with the VQA run's split."""
     link = runs / "captioner.ckpt"
     if not link.exists():
         data.prepare("fit")  # a fault in the VQA files must not wait for the captioner
-        log.info("There is no %s, so a captioner is trained on COCO first", link)
-        shared = {"root": data.root, "holdout": data.holdout, "download": data.download, "mirror": data.mirror}
-        arguments = [
-            *("--config", recipe or default_recipe("captioner"), "--config", data_config("coco")),
-            *(f"--data.{name}={value}" for name, value in shared.items() if value is not None),
-            f"--trainer.default_root_dir={runs}",
-            f"--run.link={link.name}",
-        ]
-        # A process of its own has its own devices and seed. Its table goes among this run's logs.
-        finished = subprocess.run([sys.executable, "-m", "lightning_app", "fit", *arguments], stdout=2)
-        if finished.returncode:
-            raise UserError("Training the captioner failed. Mend the fault above, or name a CAPTIONER.")
+        with FileLock(runs / ".captioner.lock"):  # one of the ranks or agents trains it, and the others wait
+            if not link.exists():
+                log.info("There is no %s, so a captioner is trained on COCO first", link)
+                _train(link, data, recipe, trainer)
     return link.resolve()
+
+
+def _train(link: Path, data: PhotoDataModule[Any], recipe: str | None, trainer: Trainer) -> None:
+    shared = {"root": data.root, "holdout": data.holdout, "download": data.download, "mirror": data.mirror}
+    arguments = [
+        *("--config", recipe or default_recipe("captioner"), "--config", data_config("coco")),
+        *(f"--data.{name}={value}" for name, value in shared.items() if value is not None),
+    ]
+    # The same command finds the same folder, so a kill loses none of this training either.
+    folder = link.parent / f"captioner-coco-{digest(map(os.fsencode, arguments))[:8]}"
+    on_cpu = trainer.strategy.root_device.type == "cpu"
+    arguments += [
+        f"--trainer.accelerator={'cpu' if on_cpu else 'auto'}",
+        f"--trainer.devices={trainer.num_devices if on_cpu else trainer.device_ids}",
+        f"--trainer.default_root_dir={link.parent}",
+        f"--run.link={link.name}",
+        f"--resume={folder}",
+    ]
+    # A process of its own has its own ranks and seed. Its table goes among this run's logs.
+    command = [sys.executable, "-m", "lightning_app", "fit", *arguments]
+    if subprocess.run(command, stdout=2, env=environment_of_a_new_run()).returncode:
+        raise UserError("Training the captioner failed. Mend the fault above, or name a CAPTIONER.")

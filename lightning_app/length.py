@@ -2,11 +2,10 @@
 
 import logging
 import math
-from typing import Any
 
 from lightning import Callback, LightningModule, Trainer
 
-from vqa_enrich.errors import require_positive
+from vqa_enrich.errors import UserError, require_positive
 
 log = logging.getLogger(__name__)
 
@@ -26,8 +25,38 @@ class TrainingLength(Callback):
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         if stage != "fit":
             return
-        data: Any = pl_module.data
-        images_a_step = data.batch_size * trainer.world_size * trainer.accumulate_grad_batches
-        steps = math.ceil(len(data.split("train").examples) / images_a_step)
+        steps = math.ceil(_batches_over_all_images(trainer) / trainer.accumulate_grad_batches)
         trainer.fit_loop.max_epochs = round(self.epochs * max(1, self.usual_steps / steps) ** 0.5)
         log.info("Training for %s epochs of %s steps", trainer.max_epochs, f"{steps:,}")
+
+
+def require_last_step(trainer: Trainer) -> None:
+    if trainer.max_epochs == -1 and trainer.max_steps == -1:
+        raise UserError("The learning rate's schedule needs an end. Set trainer.max_epochs or trainer.max_steps.")
+
+
+def images_a_batch(trainer: Trainer) -> int:
+    """On all devices together."""
+    return trainer.datamodule.batch_size * trainer.world_size  # type: ignore[attr-defined]
+
+
+def batches_an_epoch(trainer: Trainer) -> int:
+    limit, batches = trainer.limit_train_batches, _batches_over_all_images(trainer)
+    return max(1, min(limit, batches) if isinstance(limit, int) else int(limit * batches))
+
+
+def steps_an_epoch(trainer: Trainer) -> int:
+    return math.ceil(batches_an_epoch(trainer) / trainer.accumulate_grad_batches)
+
+
+def total_steps(trainer: Trainer) -> int:
+    """Lightning's own estimate starts the loader, before a checkpoint has said where in the epoch it should start."""
+    require_last_step(trainer)
+    assert trainer.max_epochs is not None
+    by_epochs = -1 if trainer.max_epochs == -1 else trainer.max_epochs * steps_an_epoch(trainer)
+    return min(limit for limit in (by_epochs, trainer.max_steps) if limit != -1)
+
+
+def _batches_over_all_images(trainer: Trainer) -> int:
+    train = trainer.datamodule.split("train")  # type: ignore[attr-defined]
+    return math.ceil(len(train.examples) / images_a_batch(trainer))

@@ -11,10 +11,10 @@ from typing import Any, get_args
 
 from data_modules.archives import Dataset
 from lightning_app import commands, scoring
-from vqa_enrich.errors import UserError
+from vqa_enrich.errors import Stopped, UserError
 
 _TRAINING = {
-    "fit": "Train a model from a recipe: --config conf/vqa/default.yaml. Any setting is an option.",
+    "fit": "Train a model from a recipe: --config conf/vqa/default.yaml. Go on with one: --resume FOLDER.",
     "validate": "Score a checkpoint on the validation split.",
     "test": "Score a checkpoint on the test split.",
     "predict": "Write a checkpoint's captions or answers for a split, in the official results format.",
@@ -30,14 +30,24 @@ def main(args: Sequence[str] | None = None) -> int:
         if args and args[0] in _TRAINING:
             commands.train(args)
         else:
-            options = vars(_parser().parse_args(args))
+            options = _parse(args)
             options.pop("command")(**options)
     except UserError as error:
         print(f"error: {error}", file=sys.stderr)
         return 2
+    except Stopped as stop:
+        print(stop, file=sys.stderr)
+        return stop.status
     except KeyboardInterrupt:
         return 130
     return 0
+
+
+def _parse(args: list[str]) -> dict[str, Any]:
+    if args[:1] != ["sweep"]:
+        return vars(_parser().parse_args(args))
+    known, for_fit = _parser().parse_known_args(args)
+    return vars(known) | {"options": for_fit}
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -45,6 +55,11 @@ def _parser() -> argparse.ArgumentParser:
     subcommands = parser.add_subparsers(metavar="COMMAND", required=True)
     for name, summary in _TRAINING.items():
         subcommands.add_parser(name, help=summary)
+
+    sweep = _add(subcommands, "sweep", commands.sweep)
+    sweep.add_argument("file", metavar="FILE", type=Path, help="such as conf/sweeps/vqa.yaml")
+    sweep.add_argument("--trials", type=int, help="in all; default: the file's run_cap, its whole grid, or 20")
+    sweep.add_argument("--folder", type=Path, help="default: runs/sweep-NAME")
 
     caption = _add(subcommands, "caption", commands.caption, json=True)
     caption.add_argument("model", metavar="MODEL", type=Path, help="a captioner's or a VQA model's checkpoint")

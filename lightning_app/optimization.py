@@ -1,6 +1,7 @@
 """Optimisers and learning rate schedules."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -9,6 +10,7 @@ from lightning.pytorch.utilities.types import OptimizerLRSchedulerConfig
 from torch.optim import Adadelta, Adam, Optimizer, RMSprop
 from torch.optim.lr_scheduler import LambdaLR
 
+from lightning_app.length import steps_an_epoch, total_steps
 from vqa_enrich.errors import UserError, require_fraction, require_positive
 
 
@@ -53,15 +55,9 @@ class Optimization:
         if self.weight_decay < 0:
             raise UserError(f"optimization.weight_decay must be at least 0, but is {self.weight_decay}.")
 
-    @property
-    def kind(self) -> str:
-        """What a checkpoint's optimiser state depends on."""
-        return f"{self.optimizer} with a {self.schedule} schedule"
-
     def configure(self, module: LightningModule, second: SecondStage | None = None) -> OptimizerLRSchedulerConfig:
         trainer = module.trainer
-        require_last_step(trainer)
-        steps = trainer.estimated_stepping_batches
+        steps = total_steps(trainer)
 
         def factor(step: int) -> float:
             if second and step >= second.first_step:
@@ -69,22 +65,27 @@ class Optimization:
                 return fall * second.learning_rate / self.learning_rate
             if self.schedule == "cosine":
                 return _warm_cosine(step, second.first_step if second else steps, self.warmup)
-            if self.schedule == "constant" or step == 0:  # Lightning may not have counted an epoch's batches yet
+            if self.schedule == "constant":
                 return 1
-            epoch = step // math.ceil(trainer.num_training_batches / trainer.accumulate_grad_batches)
+            epoch = step // steps_an_epoch(trainer)
             return self.step_factor ** (epoch // self.step_epochs)
 
         optimizer = self._optimizer(module)
-        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": LambdaLR(optimizer, factor), "interval": "step"}}
+        optimizer.register_load_state_dict_pre_hook(_with_own_settings)
+        schedule = _Schedule(optimizer, factor, trainer)
+        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
 
     def _optimizer(self, module: LightningModule) -> Optimizer:
         decay = self.weight_decay if self.optimizer == "adamw" else 2 * self.weight_decay  # the gradient of a square
         shares = {"network.encoder.": self.encoder_rate, "network.decoder.grounding.project": self.grounding_rate}
-        weights: dict[tuple[float, float], list[Any]] = {}
+        weights: dict[tuple[str, bool], list[Any]] = {}
         for name, weight in module.named_parameters():
-            share = next((share for start, share in shares.items() if name.startswith(start)), 1)
-            weights.setdefault((share * self.learning_rate, decay if weight.ndim > 1 else 0), []).append(weight)
-        groups = [{"params": group, "lr": rate, "weight_decay": decay} for (rate, decay), group in weights.items()]
+            part = next(filter(name.startswith, shares), "")
+            weights.setdefault((part, weight.ndim > 1), []).append(weight)
+        groups = [
+            {"params": group, "lr": shares.get(part, 1) * self.learning_rate, "weight_decay": decay * is_matrix}
+            for (part, is_matrix), group in weights.items()
+        ]
         if self.optimizer == "adadelta":
             return Adadelta(groups, rho=0.95)
         if self.optimizer == "rmsprop":
@@ -94,11 +95,27 @@ class Optimization:
         return Adam(groups, fused=fused, decoupled_weight_decay=self.optimizer == "adamw")
 
 
+class _Schedule(LambdaLR):
+    """Follows from the settings and the step, so a resumed run takes nothing of it from its checkpoint."""
+
+    def __init__(self, optimizer: Optimizer, factor: Callable[[int], float], trainer: Trainer) -> None:
+        super().__init__(optimizer, factor)
+        self._trainer = trainer
+
+    def state_dict(self) -> dict[str, Any]:
+        return {}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self.last_epoch = step = self._trainer.global_step
+        for group, factor in zip(self.optimizer.param_groups, self.lr_lambdas, strict=True):
+            group["lr"] = group["initial_lr"] * factor(step)
+
+
+def _with_own_settings(optimizer: Optimizer, stored: dict[str, Any]) -> dict[str, Any]:
+    """Only the moments come from a checkpoint, so that a rate or decay on the command line wins."""
+    return stored | {"param_groups": optimizer.state_dict()["param_groups"]}
+
+
 def _warm_cosine(step: int, steps: float, warmup: float) -> float:
     rising = min(1, (step + 1) / max(1, warmup * steps))
     return rising * (1 + math.cos(math.pi * step / max(1, steps))) / 2
-
-
-def require_last_step(trainer: Trainer) -> None:
-    if trainer.max_epochs == -1 and trainer.max_steps == -1:
-        raise UserError("The learning rate's schedule needs an end. Set trainer.max_epochs or trainer.max_steps.")

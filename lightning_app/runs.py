@@ -1,15 +1,21 @@
-"""A folder for each run, and the links to the latest best checkpoints."""
+"""A folder for each run, and the links to the latest checkpoints."""
 
 import os
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
-from lightning import LightningModule, Trainer
-from lightning.pytorch.cli import SaveConfigCallback
+from filelock import FileLock, Timeout
 
+from lightning_app.saving import replace_file
 from vqa_enrich.errors import UserError
+
+CONFIG, SCORES = "config.yaml", "scores.json"  # in a run's folder
+_LOCK = ".lock"
+_SECONDS_TO_DIE = 10  # a killed run's loader workers hold its lock until they notice
 
 
 @dataclass(frozen=True)
@@ -20,11 +26,13 @@ class RunSettings:
         name: This run's folder. By default, its task, data set and time.
         link: A link that is pointed at the best checkpoint when a fit finishes.
         captioner_recipe: The recipe of the captioner that is trained first if a VQA fit finds none.
+        wandb: Whether to send the settings, the scores and some validation photos to Weights & Biases.
     """
 
     name: str | None = None
     link: str | None = None
     captioner_recipe: str | None = None
+    wandb: bool = False
 
 
 def claim_folder(runs: Path, name: str | None, label: str) -> Path:
@@ -39,7 +47,9 @@ def claim_folder(runs: Path, name: str | None, label: str) -> Path:
             if not folder.exists():
                 raise UserError(f"Cannot make {folder} ({error.strerror}). Set trainer.default_root_dir.") from error
             if name:
-                raise UserError(f"{folder} exists, and no run overwrites another. Set another run.name.") from error
+                raise UserError(
+                    f"{folder} exists, and no run overwrites another. Set another run.name, or use --resume {folder}."
+                ) from error
     return folder
 
 
@@ -51,8 +61,33 @@ def point_link(link: Path, checkpoint: Path) -> None:
     fresh.replace(link)
 
 
-class SaveConfig(SaveConfigCallback):
-    """Into the run's folder, whichever logger is used."""
+@contextmanager
+def locked_folder(folder: Path, wait: bool = False) -> Iterator[None]:
+    """Makes the folder if need be, and keeps other processes from working in it."""
+    try:
+        lock = FileLock(folder / _LOCK).acquire(timeout=-1 if wait else _SECONDS_TO_DIE)
+    except Timeout as error:
+        raise UserError(f"Another process is working in {folder}. Wait for it, or stop it.") from error
+    except OSError as error:
+        raise UserError(f"Cannot write in {folder} ({error.strerror}). Name another folder.") from error
+    with lock:
+        yield
 
-    def save_config(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
-        (Path(trainer.default_root_dir) / self.config_filename).write_text(self.parser.dump(self.config), "utf-8")
+
+def is_unused(folder: Path) -> bool:
+    return not folder.exists() or (folder.is_dir() and all(path.name.startswith(".") for path in folder.iterdir()))
+
+
+def remove_if_unused(folder: Path) -> None:
+    """For a run that was refused before it began."""
+    if {path.name for path in folder.iterdir()} <= {_LOCK}:
+        (folder / _LOCK).unlink(missing_ok=True)
+        folder.rmdir()
+
+
+def save_config(folder: Path, text: str) -> None:
+    """The settings from before a resume that changed some stay as config-1.yaml, and so on."""
+    path = folder / CONFIG
+    if path.exists() and (earlier := path.read_bytes()) != text.encode():
+        replace_file(folder / f"config-{len(list(folder.glob('config-*.yaml'))) + 1}.yaml", earlier)
+    replace_file(path, text.encode())

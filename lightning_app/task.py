@@ -6,20 +6,28 @@ A network's shape depends on the data (vocabularies, feature channels), so it is
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
-from typing import Any, ClassVar, Generic
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar, Generic, NamedTuple
 
+import numpy as np
 import torch
 from lightning import LightningModule
 from lightning.pytorch.utilities.types import OptimizerLRSchedulerConfig
 from torch import Tensor
-from torch.utils.data import Dataset
+from torch.nn.modules.batchnorm import _BatchNorm
+from torch.nn.parallel import DistributedDataParallel
 
-from data_modules.base import PhotoDataModule
-from data_modules.features import Features, cached_features
+from data_modules.base import PhotoDataModule, run_seed
+from data_modules.batches import ByImage
+from data_modules.features import Encoding, Features, cached_features, require_room
 from data_modules.frozen_text import cached_text_vectors
 from data_modules.records import Item, Split, SplitName
+from data_modules.steps import Share
 from lightning_app.optimization import Optimization
 from lightning_app.overrides import Settings, settings_for_checkpoint
+from lightning_app.position import note_step_size, set_position
+from lightning_app.ranks import waiting_for_all_ranks
 from vqa_enrich.checkpoint import MANIFEST_KEY, Checkpoint, Task, manifest_entry
 from vqa_enrich.errors import UserError
 from vqa_enrich.metrics.accumulators import headline
@@ -28,6 +36,11 @@ from vqa_enrich.vision.encoder import FrozenEncoder
 from vqa_enrich.vision.text_space import prompt
 
 _OPTIMIZER_KEY = "optimization"
+
+
+class Sample(NamedTuple):
+    photo: Path
+    columns: dict[str, Any]
 
 
 class TaskModule(LightningModule, ABC, Generic[Settings, Item]):
@@ -46,10 +59,15 @@ class TaskModule(LightningModule, ABC, Generic[Settings, Item]):
     def build_network(self, train: Split[Item]) -> Any: ...
 
     @abstractmethod
-    def fill_cache(self, split: Split[Item]) -> None: ...
+    def encodings(self, split: Split[Item]) -> Iterable[Encoding]:
+        """The image features that the split will need in the cache."""
 
     @abstractmethod
-    def to_dataset(self, split: Split[Item]) -> Dataset[Any]: ...
+    def to_dataset(self, split: Split[Item]) -> ByImage:
+        """Fills the cache with what it lacks."""
+
+    @abstractmethod
+    def loss(self, batch: Any) -> Tensor: ...
 
     @abstractmethod
     def update_scores(self, batch: Any, split: Split[Item]) -> None: ...
@@ -61,6 +79,10 @@ class TaskModule(LightningModule, ABC, Generic[Settings, Item]):
     @abstractmethod
     def results(self, batch: Any, split: Split[Item]) -> list[dict[str, Any]]:
         """Rows in the data set's official results format, each with its id first."""
+
+    @abstractmethod
+    def samples(self, batch: Any, split: Split[Item]) -> list[Sample]:
+        """Predictions for people to look at."""
 
     @property
     def data(self) -> PhotoDataModule[Item]:
@@ -89,8 +111,7 @@ class TaskModule(LightningModule, ABC, Generic[Settings, Item]):
         for split in splits:
             if split.name != "train" and stage != "predict":
                 self.refuse_leaks(split)
-        for split in splits:
-            self.fill_cache(split)
+        require_room(encoding for split in splits for encoding in self.encodings(split))
 
     def refuse_leaks(self, split: Split[Item]) -> None:
         if self.trained_on and (seen := self.trained_on.count_among(split.image_names())):
@@ -100,7 +121,7 @@ class TaskModule(LightningModule, ABC, Generic[Settings, Item]):
                 "Give the HOLDOUT (--data.holdout) of its training, or other images."
             )
 
-    @property
+    @cached_property
     def encoder(self) -> FrozenEncoder:
         return FrozenEncoder(self.settings.encoder, self.trainer.strategy.root_device)
 
@@ -113,15 +134,38 @@ class TaskModule(LightningModule, ABC, Generic[Settings, Item]):
         return cached_text_vectors(tower, list(map(prompt, words)), "Encoding words") if tower else None
 
     def setup(self, stage: str) -> None:
-        self.data.to_dataset = self.to_dataset
-        if stage != "fit":
-            return
-        train = self.data.split("train")
+        """Every rank runs this, and so they fill the cache together."""
+        with waiting_for_all_ranks(self.trainer):
+            if stage == "fit":
+                self._prepare_training(self.data.split("train"))
+            datasets = {name: self.to_dataset(self.data.split(name)) for name in self.data.splits_for(stage)}
+        self.data.datasets = datasets
+        self.__dict__.pop("encoder", None)  # frees its weights
+
+    def _prepare_training(self, train: Split[Item]) -> None:
         images = TrainingImages.of(self.data.describe_training(), (n for names in train.image_names() for n in names))
         if self.trained_on is None:
             self.settings = self.settings.pinned()
             self.network = self.build_network(train)
         self.trained_on = self.trained_on.merged_with(images) if self.trained_on else images
+
+    def on_fit_start(self) -> None:
+        if isinstance(model := self.trainer.model, DistributedDataParallel):
+            # Our own buffers are megabytes of constants, which DDP would send out again at every step.
+            model.broadcast_buffers = any(isinstance(part, _BatchNorm) for part in self.modules())
+
+    def training_step(self, share: Share[Any], batch_idx: int) -> Tensor:
+        self._seed_step(batch_idx)
+        return share.weight * self.loss(share.batch)
+
+    def _seed_step(self, batch: int) -> None:
+        """Dropout then differs between ranks, and a resumed run draws what an unbroken one would."""
+        seed = int(
+            np.random.SeedSequence([run_seed(), self.current_epoch, batch, self.global_rank]).generate_state(1)[0]
+        )
+        torch.default_generator.manual_seed(seed)  # `torch.manual_seed` takes a millisecond
+        if self.device.type != "cpu":
+            torch.get_device_module(self.device).manual_seed(seed)
 
     def configure_optimizers(self) -> OptimizerLRSchedulerConfig:
         return self.optimization.configure(self)
@@ -150,7 +194,8 @@ class TaskModule(LightningModule, ABC, Generic[Settings, Item]):
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         assert self.trained_on
         checkpoint[MANIFEST_KEY] = manifest_entry(self.network, self.trained_on, self.held_captioner())
-        checkpoint[_OPTIMIZER_KEY] = self.optimization.kind
+        checkpoint[_OPTIMIZER_KEY] = self.optimization.optimizer
+        note_step_size(checkpoint, self.trainer)
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         stored = Checkpoint.from_entries(checkpoint, "The checkpoint", self.task)
@@ -159,13 +204,15 @@ class TaskModule(LightningModule, ABC, Generic[Settings, Item]):
             self.restore(stored)
         elif stored.manifest.vocabularies != self.network.vocabularies:
             raise UserError("The checkpoint was trained on other words. Open it with `load_from_checkpoint` first.")
-        elif self.data.stage == "fit" and checkpoint.get(_OPTIMIZER_KEY) != self.optimization.kind:
+        elif self.data.stage == "fit" and checkpoint.get(_OPTIMIZER_KEY) != self.optimization.optimizer:
             raise UserError(
                 f"The checkpoint was trained by {checkpoint.get(_OPTIMIZER_KEY)}, and can't go on by "
-                f"{self.optimization.kind}. Add --config with the config.yaml of its run."
+                f"{self.optimization.optimizer}. Add --config with the config.yaml of its run."
             )
         else:
             self.trained_on = stored.manifest.trained_on.merged_with(self.trained_on)
+            if self.data.stage == "fit" and "optimizer_states" in checkpoint:
+                set_position(checkpoint, self.trainer)
 
     def _full_precision(self) -> torch.autocast:
         """As in `caption` and `ask`, so that a score describes what users get."""

@@ -10,18 +10,18 @@ from torch.nn.functional import cross_entropy
 
 from data_modules.batches import QuestionBatch, QuestionDataset
 from data_modules.caption_files import CaptionFiles
-from data_modules.features import NoFeatures
+from data_modules.features import Encoding, NoFeatures
 from data_modules.frozen_text import (
-    cached_captions,
     cached_knowledge,
     cached_parses,
     cached_text_vectors,
+    encodings_for_captions,
     training_captions,
 )
 from data_modules.records import Question, Split
 from lightning_app.confidence import Confidences
 from lightning_app.optimization import Optimization
-from lightning_app.task import TaskModule
+from lightning_app.task import Sample, TaskModule
 from vqa_enrich.captioning.frozen import FrozenCaptioner
 from vqa_enrich.checkpoint import Checkpoint
 from vqa_enrich.errors import UserError, require_positive
@@ -32,7 +32,6 @@ from vqa_enrich.nmn.inputs import (
     EncodedQuestions,
     FrozenVectors,
     SoftTargets,
-    commonest_answers,
     distinct_leaves,
     nmn_vocabularies,
 )
@@ -122,13 +121,12 @@ class VQAModule(TaskModule[NMNSettings, Question]):
                     "with the same HOLDOUT as this run (make train-captioner DATASET=coco), or name another CAPTIONER."
                 )
 
-    def fill_cache(self, split: Split[Question]) -> None:
-        self.frozen_vectors(split, self.parses(split))
+    def encodings(self, split: Split[Question]) -> Iterator[Encoding]:
         if self.settings.use_features:
-            self.features(split)
-        self.captions(split)
-        if split.name == "train" and self.trained_on is None:
-            self.answer_vectors(split)
+            yield Encoding(self.encoder, split.paths, split.digests)
+        if self.captioner and not self.caption_files:
+            self.captioner.to(self.trainer.strategy.root_device)
+            yield from encodings_for_captions(self.captioner, split, self._caption_temperature(split))
 
     def parses(self, split: Split[Question]) -> list[Parse]:
         texts = [question.text for question in split.items]
@@ -154,14 +152,10 @@ class VQAModule(TaskModule[NMNSettings, Question]):
         if self.captioner is None:
             return [""] * len(split.examples)
         self.captioner.to(self.trainer.strategy.root_device)
-        if split.name == "train" and self.data.stage == "fit":
-            return training_captions(self.captioner, split, self.caption_temperature)
-        return cached_captions(self.captioner, split.paths, split.digests)
+        return training_captions(self.captioner, split, self._caption_temperature(split))
 
-    def answer_vectors(self, train: Split[Question]) -> Tensor | None:
-        if not self.settings.use_text_space:
-            return None
-        return self.word_vectors(commonest_answers(_all_answers(train), self.settings.max_answers))
+    def _caption_temperature(self, split: Split[Question]) -> float:
+        return self.caption_temperature if split.name == "train" and self.data.stage == "fit" else 0
 
     def build_network(self, train: Split[Question]) -> NMN:
         texts = (question.text for question in train.items)
@@ -172,7 +166,7 @@ class VQAModule(TaskModule[NMNSettings, Question]):
         features = self.features(train)
         network = NMN(self.settings, vocabularies, features.channels)
         network.standardize.fit(features.sample())
-        if (vectors := self.answer_vectors(train)) is not None:
+        if self.settings.use_text_space and (vectors := self.word_vectors(network.answers)) is not None:
             network.text_space.fit(vectors, network.standardize, features.sample(256))
         return network
 
@@ -187,7 +181,7 @@ class VQAModule(TaskModule[NMNSettings, Question]):
             SoftTargets(self.network, [question.answers for question in split.items]),
         )
 
-    def training_step(self, batch: QuestionBatch) -> Tensor:
+    def loss(self, batch: QuestionBatch) -> Tensor:
         loss = self.loss_scale * cross_entropy(self.network(batch.inputs), batch.targets)
         self.log("train/loss", loss, prog_bar=True)
         return loss
@@ -211,6 +205,15 @@ class VQAModule(TaskModule[NMNSettings, Question]):
     def results(self, batch: QuestionBatch, split: Split[Question]) -> list[dict[str, Any]]:
         answers = zip(batch.questions.tolist(), self._ranking(batch, split).best(1), strict=True)
         return [{"question_id": split.items[question].id, "answer": best.answer} for question, (best,) in answers]
+
+    def samples(self, batch: QuestionBatch, split: Split[Question]) -> list[Sample]:
+        positions, samples = batch.questions.tolist(), []
+        images = split.counts.cumsum().searchsorted(positions, side="right")
+        for position, image, (best,) in zip(positions, images, self._ranking(batch, split).best(1), strict=True):
+            question = split.items[position]
+            columns = {"question": question.text, **best._asdict(), "references": ", ".join(question.answers)}
+            samples.append(Sample(split.paths[image], columns | {"credit": credit(best.answer, question.answers)}))
+        return samples
 
     def _ranking(self, batch: QuestionBatch, split: Split[Question]) -> Ranking:
         choices = [split.items[question].choices for question in batch.questions.tolist()]

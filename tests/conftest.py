@@ -5,10 +5,9 @@ import io
 import json
 import os
 import shutil
-from pathlib import Path
-from typing import NamedTuple
 
-os.environ["HF_HUB_OFFLINE"] = "1"  # read when the hub's library is imported
+# These are read on import. Tiny models gain nothing from threads, and the tests run side by side.
+os.environ.update(HF_HUB_OFFLINE="1", OMP_NUM_THREADS="1", WANDB_MODE="offline", WANDB_ERROR_REPORTING="false")
 
 import pytest
 import torch
@@ -18,34 +17,10 @@ from data_modules.scene_files import write_scenes
 from data_modules.scenes import COLORS, SHAPES
 from lightning_app.main import main
 from lightning_app.recipes import data_config, default_recipe
+from tests.processes import Outcome, Process, places
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=150, database=None)
 settings.load_profile("seeded")
-
-
-class Outcome(NamedTuple):
-    status: int
-    out: str
-    err: str
-
-    def ok(self):
-        assert self.status == 0, self.err
-        return self
-
-    def json(self):
-        return json.loads(self.ok().out)
-
-    def error(self):
-        """The message of a command that was refused, and printed no result."""
-        assert (self.status, self.out) == (2, ""), self.err
-        assert "Traceback" not in self.err
-        return self.err[self.err.index("error: ") :]
-
-    def run_folder(self):
-        return Path(self.ok().out.split("Best checkpoint: ")[1].strip()).parents[1]
-
-    def scores(self):
-        return json.loads((self.run_folder() / "scores.json").read_text())
 
 
 @pytest.fixture(scope="session")
@@ -59,11 +34,42 @@ def cli():
     return run
 
 
+@pytest.fixture
+def start(tmp_path):
+    """Starts a command in a process of its own. None outlives the test."""
+    started = []
+
+    def run(*args, env=None, prelude=None):
+        started.append(Process(args, tmp_path / f"process-{len(started)}", env or {}, prelude))
+        return started[-1]
+
+    yield run
+    for process in started:
+        process.kill()
+
+
+@pytest.fixture
+def on_ranks(start):
+    """Runs a command on gloo processes, placed as torchrun would place them. Gives each one's outcome."""
+
+    def run(ranks, *args, prelude=None):
+        processes = [start(*args, env=place, prelude=prelude) for place in places(ranks)]
+        return [process.outcome() for process in processes]
+
+    return run
+
+
 @pytest.fixture(scope="session", autouse=True)
 def shared_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("VQA_ENRICH_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(autouse=True)
+def wandb_home(tmp_path, monkeypatch):
+    for name in ("WANDB_CACHE_DIR", "WANDB_CONFIG_DIR", "WANDB_DATA_DIR"):
+        monkeypatch.setenv(name, str(tmp_path / "wandb-home"))
 
 
 @pytest.fixture

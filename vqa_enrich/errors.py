@@ -8,6 +8,14 @@ class UserError(Exception):
     """Bad input. The message names the file or setting and the remedy, and is shown without a traceback."""
 
 
+class Stopped(Exception):
+    """A signal has ended some work, with nothing lost. The message says how to go on."""
+
+    def __init__(self, message: str, signal: int) -> None:
+        super().__init__(message)
+        self.status = 128 + signal
+
+
 def some_of(items: Collection[object], limit: int = 3) -> str:
     """The first few items and a count of the others: 'a, b, c and 12 more'."""
     shown = ", ".join(str(item) for item in islice(items, limit))

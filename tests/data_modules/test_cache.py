@@ -1,7 +1,9 @@
 import pickle
+import re
 import shutil
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 import torch
@@ -19,32 +21,60 @@ def features(folder, paths, **options):
     return cached_features(encoder, paths, content_digests(paths)).read(range(len(paths))), encoder
 
 
+def doubled(keys):
+    return (2 * key.encode() for key in keys)
+
+
 def test_an_interrupted_fill_keeps_its_finished_batches():
-    def batches():
-        yield {"a": b"1", "b": b"22"}
+    def compute(keys):
+        yield from doubled(keys[:3])
         raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        Table("kind", {}).write(batches())
+        Table("kind", {}).fill(["a", "bb", "ccc", "dddd"], compute, 2, "")
     table = Table("kind", {})
-    assert (table.missing("abcc"), table["b"]) == (["c"], b"22")
+    assert (table.missing(["a", "bb", "ccc", "ccc"]), table["bb"]) == (["ccc"], b"bbbb")
 
 
 @pytest.mark.parametrize("suffix", ["values", "index"])
-def test_a_torn_entry_counts_as_missing(suffix):
+def test_a_torn_entry_counts_as_missing_and_is_filled_again(suffix):
     table = Table("kind", {})
-    table.write([{"a": b"first", "b": b"second"}])
+    table.fill(["a", "bb"], doubled, 2, "")
     (file,) = table.folder.glob(f"*.{suffix}")
     file.write_bytes(file.read_bytes()[:-1])
-    assert Table("kind", {}).missing("ab") == ["b"]
-
-
-def test_processes_share_a_table():
-    shards = [[{f"{shard}-{n}": f"{shard}{n}".encode()} for n in range(30)] for shard in "xy"]
-    with ProcessPoolExecutor(2, get_context("spawn")) as pool:
-        list(pool.map(Table("kind", {}).write, shards))
     table = Table("kind", {})
-    assert all(table[key] == value for shard in shards for batch in shard for key, value in batch.items())
+    assert table.missing(["a", "bb"]) == ["bb"]
+    table.fill(["a", "bb"], doubled, 2, "")
+    assert (table["a"], table["bb"]) == (b"aa", b"bbbb")
+
+
+def test_writers_with_overlapping_keys_compute_each_once():
+    computed = []
+
+    def fill(first):
+        def compute(keys):
+            computed.extend((key, first) for key in keys)
+            time.sleep(0.01)
+            return doubled(keys)
+
+        table, keys = Table("kind", {}), list(map(str, range(first, first + 600)))
+        table.fill(keys, compute, 4, "")
+        return [table[key] for key in keys] == list(doubled(keys))
+
+    with ThreadPoolExecutor(3) as pool:
+        assert all(pool.map(fill, [0, 100, 200]))
+    assert sorted(int(key) for key, _ in computed) == list(range(800))
+    assert len({writer for key, writer in computed if 200 <= int(key) < 600}) == 3
+
+
+def test_an_image_that_changes_during_a_fill_is_not_stored(encoder, photos, tmp_path):
+    path = Path(shutil.copy(photos[0], tmp_path / "photo.jpg"))
+    digests = content_digests([path])
+    shutil.copy(photos[1], path)
+    frozen = FrozenEncoder(EncoderSettings(str(encoder)), torch.device("cpu"))
+    with pytest.raises(UserError, match=r"photo\.jpg changed"):
+        cached_features(frozen, [path], digests)
+    assert Table("features", frozen.identity).missing(digests) == digests
 
 
 def test_cached_features_are_the_encoders(encoder, photos):
@@ -81,8 +111,11 @@ def test_workers_are_sent_no_features(encoder, photos):
     assert torch.equal(pickle.loads(sent).read([0]), first)
 
 
-def test_features_that_will_not_fit_are_refused_first(encoder, photos, monkeypatch):
-    usage = shutil.disk_usage(encoder)
-    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage._replace(free=1000))
-    with pytest.raises(UserError, match=r"17 images need 81\.6kB.*VQA_ENRICH_CACHE"):
-        features(encoder, photos)
+def test_all_splits_and_encoders_must_fit_before_any_is_encoded(fit, captioner, cold_cache, monkeypatch):
+    needed = 113 * 48 * 2 * (17 + 5)  # images, channels, bytes, and the rows of the captioner's grid and of ours
+    usage, args = shutil.disk_usage(captioner), [f"--model.captioner={captioner}", "--model.network.encoder.grid=2"]
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage._replace(free=needed - 1))
+    assert re.search(r"113 images need 239kB.*VQA_ENRICH_CACHE", fit("vqa1", *args).error())
+    assert not (cold_cache / "features").exists()
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage._replace(free=needed))
+    fit("vqa1", *args).ok()

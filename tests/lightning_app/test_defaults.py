@@ -1,6 +1,5 @@
 """What the default recipes add: their schedules, the second stage, weak training captions and calibration."""
 
-import csv
 import json
 
 import pytest
@@ -10,17 +9,13 @@ import vqa_enrich
 from data_modules.frozen_text import cached_captions, training_captions
 from data_modules.vqa import VQADataModule
 from lightning_app.cli import TrainingCLI
+from tests.processes import logged
 from vqa_enrich.captioning.frozen import FrozenCaptioner
 from vqa_enrich.checkpoint import Checkpoint
 from vqa_enrich.metrics.calibration import expected_calibration_error
 from vqa_enrich.metrics.vqa import credit
 
 HALF = ["--trainer.max_epochs=2", "--model.self_critical.share=0.5", "--trainer.log_every_n_steps=1"]
-
-
-def logged(folder, column):
-    with (folder / "metrics.csv").open() as file:
-        return {int(row["step"]): float(row[column]) for row in csv.DictReader(file) if row.get(column)}
 
 
 @pytest.mark.parametrize(

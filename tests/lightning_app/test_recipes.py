@@ -1,8 +1,6 @@
 """Every shipped recipe, with its own parts and optimiser at a tiny size."""
 
 import json
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -144,11 +142,43 @@ def test_a_fine_tuned_encoder_trains_in_train_mode_and_is_stored(recipe_args, re
     assert True in modes and sum(moved) > len(moved) / 2
 
 
-def test_two_processes_fine_tune_an_encoder_that_has_unused_weights(recipe_args, tmp_path):
-    overrides = ["--model.network.fine_tune_encoder=true", "--trainer.devices=2", "--run.name=a"]
-    command = [sys.executable, "-m", "lightning_app", *recipe_args("captioner", "vit_bert", 3, *overrides)]
-    subprocess.run(command, check=True, timeout=300)
-    assert "cider" in json.loads((tmp_path / "runs/a/scores.json").read_text())["val"]
+def gradients_alone_and_shared(cli, on_ranks, args, ranks, batch_size, folder):
+    def saved_in(name):
+        callback = {"class_path": "tests.processes.SaveGradients", "init_args": {"path": str(folder / name)}}
+        return f"--trainer.callbacks={json.dumps(callback)}"
+
+    cli(*args, f"--data.batch_size={ranks * batch_size}", saved_in("alone")).ok()
+    for outcome in on_ranks(ranks, *args, f"--data.batch_size={batch_size}", saved_in("shared")):
+        outcome.ok()
+    return torch.load(folder / "alone"), torch.load(folder / "shared")
+
+
+@pytest.mark.parametrize(("task", "recipe"), [(task, name) for task in ("captioner", "vqa") for name in recipes(task)])
+def test_two_ranks_get_the_gradients_of_one(cli, on_ranks, recipe_args, few, tmp_path, task, recipe):
+    captions = [f"--model.captions={caption_files(few)}"] if task == "vqa" and recipe in recipes_with_captions() else []
+    # One image a rank, so that their layouts and lengths differ. The rate keeps both runs at the same weights.
+    args = recipe_args(task, recipe, 1, "--model.optimization.learning_rate=1e-12", *captions)
+    alone, shared = gradients_alone_and_shared(cli, on_ranks, args, 2, 1, tmp_path)
+    assert len(alone) == 2
+    torch.testing.assert_close(shared, alone, rtol=1e-3, atol=1e-5)
+
+
+def test_a_rank_with_no_image_in_the_last_step_adds_nothing(cli, on_ranks, recipe_args, tmp_path):
+    args = recipe_args("captioner", "default", 1, "--model.optimization.learning_rate=1e-12")
+    torch.testing.assert_close(*gradients_alone_and_shared(cli, on_ranks, args, 3, 1, tmp_path), rtol=1e-3, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("recipe", "option"),
+    [
+        ("vit_bert", "--model.network.fine_tune_encoder=true"),
+        ("cnn_lstm", "--model.network.fine_tune_encoder=true"),
+        ("default", "--model.self_critical.share=0.7"),
+    ],
+)
+def test_two_ranks_fine_tune_and_train_on_rewards(on_ranks, recipe_args, recipe, option):
+    first, second = on_ranks(2, *recipe_args("captioner", recipe, 3, option, "--data.batch_size=2"))
+    assert "cider" in first.scores()["val"] and second.ok().out == ""
 
 
 def test_a_blind_model_encodes_no_image_and_a_frozen_one_stores_no_encoder(cli, recipe_args, cold_cache):

@@ -1,24 +1,18 @@
 import csv
 import json
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
-import torch
 import yaml
 
 from lightning_app.cli import TrainingCLI
 from lightning_app.recipes import CONF, data_config, default_recipe
+from tests.processes import same_weights
 from vqa_enrich.checkpoint import Checkpoint
 from vqa_enrich.nmn.sentences import SentenceSettings
 
 FROZEN_WORK = ("Encoding images", "Captioning images", "Parsing questions", "Encoding words", "Encoding questions")
-
-
-def same_weights(first, second):
-    return first.keys() == second.keys() and all(torch.equal(first[name], second[name]) for name in first)
 
 
 def test_the_captioner_learns_to_tell_scenes_apart(cli, captioner_run, captioner, photos):
@@ -147,18 +141,6 @@ def test_a_run_that_ends_before_any_validation_keeps_its_weights(fit, tmp_path):
 
 def test_loader_workers_change_nothing(fit):
     assert fit("coco", "--data.workers=1").scores() == fit("coco").scores()
-
-
-def test_two_processes_score_and_predict_as_one(evaluate, root, vqa_run, vqa, tmp_path):
-    options = [f"--ckpt_path={vqa}", f"--data.root={root}", f"--trainer.default_root_dir={tmp_path}"]
-    options += ["--trainer.accelerator=cpu", "--trainer.devices=2", "--data.predict_split=val"]
-    for command in ("validate", "predict"):
-        line = [sys.executable, "-m", "lightning_app", command, *options, f"--run.name={command}"]
-        subprocess.run(line, check=True, timeout=300)
-    assert json.loads((tmp_path / "validate/scores.json").read_text()) == vqa_run.scores()
-    alone = Path(evaluate("predict", vqa, "--data.predict_split=val").ok().out.strip())
-    both = [sorted(map(str, json.loads(path.read_text()))) for path in (alone, tmp_path / "predict/results.json")]
-    assert both[0] == both[1]
 
 
 def test_the_demo_ends_with_an_answer(cli, tiny_config, bert, tmp_path, monkeypatch):

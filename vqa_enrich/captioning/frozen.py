@@ -1,6 +1,7 @@
 """A trained captioner as a source of text."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 import msgspec
 import torch
@@ -33,14 +34,19 @@ class FrozenCaptioner:
     @property
     def identity(self) -> dict[str, object]:
         """All that decides a caption, apart from the image."""
-        manifest, weights = self.checkpoint.manifest, self.checkpoint.weights
+        manifest = self.checkpoint.manifest
         return {
-            "weights": digest(weights[name].numpy().tobytes() for name in sorted(weights)),
+            "weights": self._weights_digest,
             "words": digest([msgspec.json.encode(manifest.vocabularies)]),
             "settings": manifest.settings,
             "encoder": self.encoder.identity if self.encoder else PREPROCESSING_VERSION,
             "generation": _GENERATION_VERSION,
         }
+
+    @cached_property
+    def _weights_digest(self) -> str:
+        weights = self.checkpoint.weights
+        return digest(weights[name].numpy().tobytes() for name in sorted(weights))
 
     def read(self, images: Sequence[ImageSource]) -> Iterator[Tensor]:
         """Batches for `caption`."""

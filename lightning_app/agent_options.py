@@ -1,0 +1,52 @@
+"""Options as a sweep's agent passes them -> options as the parser takes them."""
+
+import ast
+import json
+import os
+import shlex
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from vqa_enrich.errors import UserError
+
+# An agent's command is fixed by the sweep's file, so this is how it learns where one machine keeps its data.
+OPTIONS_VARIABLE = "VQA_ENRICH_OPTIONS"
+
+
+def plain_options(options: Sequence[str]) -> list[str]:
+    """The variable's options come after the last config file, so a sweep's own parameters win over them."""
+    options = [plain for option in options for plain in _without_python_spelling(option)]
+    try:
+        shared = shlex.split(os.environ.get(OPTIONS_VARIABLE, ""))
+    except ValueError as error:
+        raise UserError(f"{OPTIONS_VARIABLE} is malformed ({error}). Quote it as a command line.") from error
+    configs = [
+        place + 1 + ("=" not in option)
+        for place, option in enumerate(options)
+        if option.partition("=")[0] in ("--config", "-c")
+    ]
+    place = max(configs, default=0)
+    keep_links = ["--run.link=null"] if os.environ.get("WANDB_SWEEP_ID") else []
+    return [*options[:place], *shared, *options[place:], *keep_links]
+
+
+def _without_python_spelling(option: str) -> Iterator[str]:
+    name, _, text = option.partition("=")
+    if name.startswith("--") and (text == "None" or text.startswith(("{'", "["))):
+        try:
+            value = ast.literal_eval(text)
+        except (ValueError, SyntaxError):  # JSON or YAML, which the parser reads itself
+            pass
+        else:
+            yield from _dotted(name, value)
+            return
+    yield option
+
+
+def _dotted(name: str, value: Any) -> Iterator[str]:
+    """A nested parameter changes the settings that it names, and leaves their neighbours as the recipe has them."""
+    if isinstance(value, dict) and "class_path" not in value and name != "--config":
+        for key, inner in value.items():
+            yield from _dotted(f"{name}.{key}", inner)
+    else:
+        yield f"{name}={value if isinstance(value, str) else json.dumps(value)}"

@@ -1,0 +1,51 @@
+"""What a process needs to know of the others in its run."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+from lightning import Trainer
+from torch import distributed
+
+# What launchers and agents tell a process of its place. A command that we start must not take it for its own.
+_ABOUT_THIS_RUN = re.compile(
+    r"(\w+_)?(RANK|WORLD_SIZE)|(MASTER|TORCHELASTIC|SLURM)_\w+|VQA_ENRICH_OPTIONS|WANDB_SWEEP_ID"
+)
+
+
+def is_first_process() -> bool:
+    """Known before there is a trainer."""
+    names = ("RANK",) if "RANK" in os.environ else ("LOCAL_RANK", "NODE_RANK", "SLURM_PROCID")
+    return all(os.environ.get(name, "0") == "0" for name in names)
+
+
+def launched_shape() -> dict[str, int]:
+    """The trainer's `devices` and `num_nodes`, where torchrun has started the processes."""
+    if not distributed.is_available() or not distributed.is_torchelastic_launched():
+        return {}
+    devices = int(os.environ["LOCAL_WORLD_SIZE"])
+    return {"devices": devices, "num_nodes": int(os.environ["WORLD_SIZE"]) // devices}
+
+
+def environment_of_a_new_run() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if not _ABOUT_THIS_RUN.fullmatch(name)}
+
+
+def stop_other_ranks(trainer: Trainer) -> None:
+    """Those that Lightning has started from this process. They would bury its message in their lost connections."""
+    for process in getattr(trainer.strategy.launcher, "procs", ()):
+        process.kill()
+
+
+@contextmanager
+def waiting_for_all_ranks(trainer: Trainer) -> Iterator[None]:
+    """Ends when all ranks are done, with no time-out: a node with a cold cache may be hours behind the others."""
+    if trainer.world_size == 1:
+        yield
+        return
+    group = distributed.new_group(backend="gloo", timeout=timedelta(days=365))
+    yield
+    distributed.barrier(group)
+    distributed.destroy_process_group(group)

@@ -1,0 +1,62 @@
+"""The parts of a trainer that depend on the run's folder or on the machine."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from lightning import Callback, LightningModule, Trainer
+from lightning.pytorch.callbacks import ModelCheckpoint, ProgressBar, TQDMProgressBar
+from lightning.pytorch.loggers import Logger
+
+from lightning_app.ranks import launched_shape
+from vqa_enrich.errors import UserError
+from vqa_enrich.hardware import best_device, has_bfloat16
+
+
+def trainer_options(
+    given: Any, folder: Path, loggers: Sequence[Logger], callbacks: Sequence[Callback]
+) -> dict[str, Any]:
+    """Our loggers and callbacks join the user's. A precision that the user has set stays."""
+    callbacks = [*_as_list(given.callbacks), *callbacks]
+    if given.enable_progress_bar is not False and not any(isinstance(c, ProgressBar) for c in callbacks):
+        callbacks.append(TQDMProgressBar())
+    loggers = loggers[1:] if given.logger is False else [*loggers, *_as_list(given.logger)]
+    options = {"default_root_dir": folder, "logger": loggers or False, "callbacks": callbacks, **launched_shape()}
+    if given.precision is None and has_bfloat16(torch.device("cpu") if given.accelerator == "cpu" else best_device()):
+        options["precision"] = "bf16-mixed"
+    return options
+
+
+def keep_in(folder: Path, keeper: ModelCheckpoint, validated: bool) -> None:
+    keeper.save_last = None  # `LastCheckpoint` writes that file
+    if keeper.dirpath is None:
+        keeper.dirpath = str(folder.resolve() / "checkpoints")
+        # A kill can leave a best.ckpt that last.ckpt doesn't know of. It is replaced, not joined by best-v1.ckpt.
+        keeper._enable_version_counter &= keeper.save_top_k != 1
+    if not validated:  # no score can choose, so each epoch replaces the last
+        keeper.monitor, keeper.filename = None, "final"
+
+
+class RunStart(Callback):
+    """Has the first process record the run, after the checks and before the cache is filled."""
+
+    def __init__(self, record: Callable[[], None]) -> None:
+        self._record, self._started = record, False
+
+    def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
+        if self._started or trainer.fast_dev_run:
+            return
+        self._started = True
+        folder = trainer.strategy.broadcast(trainer.default_root_dir)
+        if stage == "fit" and not trainer.strategy.reduce_boolean_decision(Path(folder).is_dir()):
+            raise UserError(
+                f"Not every node sees {folder}, from which all read checkpoints. "
+                "Set trainer.default_root_dir to a folder that the nodes share."
+            )
+        if trainer.is_global_zero:
+            self._record()
+
+
+def _as_list(given: Any) -> list[Any]:
+    return [] if given in (None, True) else list(given) if isinstance(given, list) else [given]
