@@ -133,7 +133,7 @@ class PhotoDataModule(LightningDataModule, ABC, Generic[Item]):
         assert self.trainer
         images = self.datasets["train"]
         steps = TrainingSteps(images, self.batch_size, self.trainer.global_rank, self.trainer.world_size, run_seed())
-        loop = self.trainer.fit_loop  # a checkpoint may have set it to the middle of an epoch
+        loop: Any = self.trainer.fit_loop  # a checkpoint may have set it to the middle of an epoch
         epochs, batches = loop.epoch_progress.current, loop.epoch_loop.batch_progress.current
         done = batches.processed if epochs.ready > epochs.processed else 0
         return self._loader(steps, StepSampler(steps, epochs.processed, done))

@@ -92,7 +92,8 @@ class Table:
             (self.folder / "identity.json").write_text(self._description)  # for people who tidy the cache
         segment = self.folder / f"{uuid.uuid4().hex}.values"
         claims = claim_shards(self.folder / "claims", shards, _BATCHES_A_CLAIM * batch_size)
-        with closing(claims), tqdm(desc=label, total=sum(map(len, shards.values()))) as bar:
+        quiet = os.environ.get("LOCAL_RANK", "0") != "0"  # a bar counts the others' shards too, so one a node will do
+        with closing(claims), tqdm(desc=label, total=sum(map(len, shards.values())), disable=quiet) as bar:
             while claimed := _next_claim(claims, self.folder):
                 self.refresh()
                 new = sorted(self.missing(claimed), key=len)

@@ -43,7 +43,10 @@ def parse_command(parser: ArgumentParser, args: list[str]) -> Parsed:
     if (folder / CONFIG).is_file():
         options = ["--config", str(folder / CONFIG), *options]
     elif not (given.config and is_unused(folder)):
-        raise UserError(f"{folder} is no run's folder: it has no {CONFIG}. Name one such as runs/vqa-vqa1-DATE-TIME.")
+        raise UserError(
+            f"{folder} is no run's folder: it has no {CONFIG}. Name one such as runs/vqa-vqa1-DATE-TIME. "
+            "If the run was stopped before it had written that file, repeat its first command."
+        )
     if not (folder / LAST).exists():
         return Parsed(*_parse_over_checkpoint(parser, command, options), {})
 

@@ -134,7 +134,7 @@ class TrainingCLI(LightningCLI):
             config.length = Callback()
 
         loggers: list[Logger] = [MetricsFile(folder, stored_position(folder / LAST) if resumed else (0, 0))]
-        callbacks: list[Callback] = [RunStart(self._save_config)]
+        callbacks: list[Callback] = [] if config.trainer.fast_dev_run else [RunStart(self._save_config)]
         if self.run.wandb and not config.trainer.fast_dev_run:
             self._tracking = tracking = Tracking(folder)
             self._cleanups.push(lambda error, *_: tracking.finish(failed=error is not None))

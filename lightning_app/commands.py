@@ -35,6 +35,8 @@ def train(args: list[str]) -> None:
     from lightning_app.ranks import is_first_process
 
     logging.getLogger("lightning.pytorch.utilities.rank_zero").setLevel(logging.WARNING)
+    for package in () if is_first_process() else ("vqa_enrich", "data_modules", "lightning_app"):
+        logging.getLogger(package).setLevel(logging.WARNING)  # every rank would say the same
     with warnings.catch_warnings():
         for message in _EXPECTED_WARNINGS:
             warnings.filterwarnings("ignore", message)

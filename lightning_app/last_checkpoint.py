@@ -57,7 +57,11 @@ class LastCheckpoint(Checkpoint):
             self._save_after(self.every_seconds, trainer)
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        ending = trainer.fit_loop.done
+        last_epoch, last_step = (
+            trainer.current_epoch + 1 == trainer.max_epochs,
+            trainer.global_step == trainer.max_steps,
+        )
+        ending = last_epoch or last_step or trainer.should_stop
         self._save_after(0 if ending else min(self.every_seconds, _SHORTEST_EPOCH_SECONDS), trainer)
 
     def on_load_checkpoint(self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]) -> None:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
+from typing import Any
 
 from lightning import Trainer
 from torch import distributed
@@ -45,7 +46,7 @@ def waiting_for_all_ranks(trainer: Trainer) -> Iterator[None]:
     if trainer.world_size == 1:
         yield
         return
-    group = distributed.new_group(backend="gloo", timeout=timedelta(days=365))
+    group: Any = distributed.new_group(backend="gloo", timeout=timedelta(days=365))
     yield
     distributed.barrier(group)
     distributed.destroy_process_group(group)

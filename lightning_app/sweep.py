@@ -61,8 +61,8 @@ class Search:
     def run(self, trials: int | None) -> None:
         grid = self._sweep.method == "grid"
         places = [range(len(parameter.values or ())) for parameter in self._parameters.values()]
-        trials = min(trials or math.inf, math.prod(map(len, places))) if grid else trials or _USUAL_TRIALS
-        assert isinstance(trials, int)
+        points = math.prod(map(len, places))
+        trials = min(trials or points, points) if grid else trials or _USUAL_TRIALS
         for unfinished in self._trials(TrialState.RUNNING):
             if "values" in unfinished.user_attrs:
                 self._train(unfinished.number, unfinished.user_attrs["values"])
@@ -128,8 +128,9 @@ class Search:
         log.info("%s: %s", folder, ", ".join(f"{name}={value}" for name, value in values.items()))
         with locked_folder(folder, wait=True):  # the trial of a sweep that was killed may still be running
             pass
-        options = [*self._sweep.fit_options(values), f"--resume={folder}", "--run.wandb=false", "--run.link=null"]
-        environment = os.environ | {OPTIONS_VARIABLE: shlex.join(self._options)}
+        options = self._sweep.fit_options(self._options, values)
+        options += [f"--resume={folder}", "--run.wandb=false", "--run.link=null"]
+        environment = os.environ | {OPTIONS_VARIABLE: ""}  # its options are among ours
         trial = subprocess.Popen([sys.executable, "-m", "lightning_app", "fit", *options], stdout=2, env=environment)
         try:
             status = trial.wait()

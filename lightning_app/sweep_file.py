@@ -1,7 +1,7 @@
 """W&B's sweep files, read for a search on this machine."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from statistics import NormalDist
 from typing import Any, Literal
@@ -10,7 +10,7 @@ import msgspec
 import yaml
 
 from data_modules.files import read_text
-from vqa_enrich.errors import UserError, first_line
+from vqa_enrich.errors import UserError
 
 _CONTINUOUS = ("uniform", "log_uniform", "log_uniform_values", "inv_log_uniform", "inv_log_uniform_values")
 _NORMAL = ("normal", "log_normal")
@@ -96,9 +96,9 @@ class SweepFile(msgspec.Struct):
     def flat(self) -> dict[str, Parameter]:
         return dict(_flat(self.parameters, ""))
 
-    def fit_options(self, values: Mapping[str, Any]) -> list[str]:
+    def fit_options(self, shared: Sequence[str], values: Mapping[str, Any]) -> list[str]:
         """What follows `fit` in one trial's command, spelt as W&B's agent would."""
-        chosen = [f"--{name}={value}" for name, value in values.items()]
+        chosen = [*shared, *(f"--{name}={value}" for name, value in values.items())]
         words = self.command[self.command.index("fit") + 1 :]
         return [option for word in words for option in (chosen if word == "${args}" else [word])]
 
@@ -108,8 +108,7 @@ def read_sweep_file(path: Path) -> SweepFile:
         return msgspec.convert(yaml.safe_load(read_text(path)), SweepFile, strict=False)
     except (yaml.YAMLError, msgspec.ValidationError, RecursionError) as error:
         raise UserError(
-            f"{path} is no usable sweep ({' '.join(str(error).split()) or first_line(error)}). "
-            "Write it like those in conf/sweeps/."
+            f"{path} is no usable sweep ({' '.join(str(error).split())}). Write it like those in conf/sweeps/."
         ) from error
 
 

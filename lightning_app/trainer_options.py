@@ -22,10 +22,10 @@ def trainer_options(
     if given.enable_progress_bar is not False and not any(isinstance(c, ProgressBar) for c in callbacks):
         callbacks.append(TQDMProgressBar())
     loggers = loggers[1:] if given.logger is False else [*loggers, *_as_list(given.logger)]
-    options = {"default_root_dir": folder, "logger": loggers or False, "callbacks": callbacks, **launched_shape()}
+    options: dict[str, Any] = {"default_root_dir": folder, "logger": loggers or False, "callbacks": callbacks}
     if given.precision is None and has_bfloat16(torch.device("cpu") if given.accelerator == "cpu" else best_device()):
         options["precision"] = "bf16-mixed"
-    return options
+    return options | launched_shape()
 
 
 def keep_in(folder: Path, keeper: ModelCheckpoint, validated: bool) -> None:
@@ -45,7 +45,7 @@ class RunStart(Callback):
         self._record, self._started = record, False
 
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
-        if self._started or trainer.fast_dev_run:
+        if self._started:
             return
         self._started = True
         folder = trainer.strategy.broadcast(trainer.default_root_dir)

@@ -14,7 +14,7 @@ command:
   - ${program}
   - fit
   - --config=conf/captioner/cnn_lstm.yaml
+  - '--config={trainer: {max_epochs: 20}}'
   - --run.wandb=true
   - --run.link=null
-  - --trainer.max_epochs=20
   - ${args}

@@ -12,7 +12,7 @@ command:
   - ${program}
   - fit
   - --config=conf/captioner/vit_bert.yaml
+  - '--config={trainer: {max_epochs: 4}}'
   - --run.wandb=true
   - --run.link=null
-  - --trainer.max_epochs=4
   - ${args}

@@ -4,7 +4,6 @@ import json
 import math
 import os
 import signal
-import statistics
 import subprocess
 import sys
 import time
@@ -43,7 +42,7 @@ def tiny(root, encoder, cnn, vit, bert, captioner, tmp_path):
             *(f"--model.network.{setting}={value}" for setting, value in network.items()),
             *([f"--model.captioner={captioner}"] if name == "vqa" else []),
             *(f"--data.root={root}", "--data.download=false", f"--trainer.default_root_dir={tmp_path / 'runs'}"),
-            *("--trainer.accelerator=cpu", "--trainer.max_steps=2"),
+            *("--trainer.accelerator=cpu", "--trainer.max_steps=2", "--trainer.max_epochs=3"),
         ]
 
     return options
@@ -70,6 +69,7 @@ def test_an_agents_command_reaches_the_model_and_logs_the_metric(start, tiny, tm
     (run,) = offline_runs(outcome.run_folder())
     saved = yaml.safe_load((outcome.run_folder() / "config.yaml").read_text())
     assert {name: setting(saved, name) for name in values} == values and saved.items() <= run.config.items()
+    assert saved["trainer"]["max_epochs"] == 3  # the machine's options win over the file's fixed ones
     network = {name: value for name, value in values.items() if name.startswith("model.network.")}
     trained = {"model": {"network": Checkpoint.read(outcome.run_folder() / "checkpoints/last.ckpt").manifest.settings}}
     assert {name: setting(trained, name) for name in network} == network
@@ -136,9 +136,9 @@ def quick_trials(monkeypatch):
     tried = []
 
     class Trial:
-        def __init__(self, command, env, **_):
+        def __init__(self, command, **_):
             options = dict(option.partition("=")[::2] for option in command)
-            self.folder, self.fails = Path(options["--resume"]), "--typo" in env["VQA_ENRICH_OPTIONS"]
+            self.folder, self.fails = Path(options["--resume"]), "--typo" in options
             tried.append(float(options["--model.optimization.learning_rate"]))
 
         def wait(self):
