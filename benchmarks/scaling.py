@@ -1,4 +1,4 @@
-"""How a VQA fit grows with its data: generated annotations of VQA 1.0's size, a tenth of it, and a tiny encoder.
+"""How a fit grows with its data: generated annotations of VQA 1.0's and COCO's size, a tenth of it, a tiny encoder.
 
     python -m benchmarks.scaling FOLDER QUESTIONS
 
@@ -30,7 +30,13 @@ from lightning_app.recipes import data_config, default_recipe
 from lightning_app.tables import text_table
 
 IMAGES = {"train": 82_783, "val": 40_504, "test": 81_434}  # with three questions each
-WARM_UP, STEPS = 30, 300
+WARM_UP, STEPS = 10, {"vqa": 200, "captioner": 30}
+CASES = [
+    ("vqa", "data.workers=0"),
+    ("vqa", "data.workers=2"),
+    ("vqa", "trainer.devices=2"),
+    ("captioner", "data.workers=0"),
+]
 
 
 def write_data(root: Path, questions: list[str], share: float) -> None:
@@ -62,6 +68,22 @@ def write_data(root: Path, questions: list[str], share: float) -> None:
         sources.listing.path(root).write_text(json.dumps({"questions": asked}))
         if sources.labels:
             sources.labels.path(root).write_text(json.dumps({"annotations": answered}))
+
+
+def write_captions(root: Path, questions: list[str]) -> None:
+    """Five an image, each a question and the end of another: about COCO's ten words."""
+    rng = random.Random(0)
+    for split in ("train", "val"):
+        sources = official_splits("coco")[split]
+        names = sorted(path.name for path in sources.images.path(root).iterdir())
+        images = [{"id": int(name[-16:-4]), "file_name": name} for name in names]
+        captions = [
+            {"image_id": image["id"], "caption": " ".join([rng.choice(questions), *rng.choice(questions).split()[-4:]])}
+            for image in images
+            for _ in range(5)
+        ]
+        sources.listing.path(root).parent.mkdir(exist_ok=True)
+        sources.listing.path(root).write_text(json.dumps({"images": images, "annotations": captions}))
 
 
 def write_models(folder: Path, questions: list[str]) -> None:
@@ -99,7 +121,7 @@ class Probe(Callback):
 
     def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
         self._ends.append(time.time())
-        if len(self._ends) < WARM_UP + STEPS:
+        if len(self._ends) < WARM_UP + STEPS[trainer.lightning_module.task]:
             return
         workers = [pid for path in Path("/proc/self/task").glob("*/children") for pid in path.read_text().split()]
         result = {
@@ -125,9 +147,14 @@ def run(folder: Path, *args: str) -> str:
     return subprocess.run(command, env=environment, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
-def fit(folder: Path, size: str, *options: str) -> str:
-    data = [f"--data.root={folder / size}", f"--model.network.sentence.name={folder / 'sentence'}"]
-    return run(folder, "fit", "--config", default_recipe("vqa"), *data, "--trainer.limit_val_batches=1", *options)
+def fit(folder: Path, size: str, task: str, *options: str) -> str:
+    own = (
+        ["--config", data_config("coco")]
+        if task == "captioner"
+        else [f"--model.network.sentence.name={folder}/sentence"]
+    )
+    short = [f"--data.root={folder / size}", "--trainer.limit_val_batches=1", "--run.link=null"]
+    return run(folder, "fit", "--config", default_recipe(task), *own, *short, *options)
 
 
 def prepare(folder: Path, questions: list[str]) -> None:
@@ -143,25 +170,26 @@ def prepare(folder: Path, questions: list[str]) -> None:
         if not (folder / size).exists():
             write_data(folder / f"{size}.unfinished", questions, share)
             (folder / f"{size}.unfinished").rename(folder / size)
-        fit(folder, size, "--trainer.max_steps=1")  # fills the cache
+        write_captions(folder / size, questions)
+        for task in ("vqa", "captioner"):
+            fit(folder, size, task, "--trainer.max_steps=1")  # fills the cache
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
     parser.add_argument("questions", type=Path)
-    parser.add_argument("--prepare", action="store_true", help="write the data and fill the cache, and time nothing")
     options = parser.parse_args()
     folder = options.folder.resolve()
-    prepare(folder, [line for line in gzip.decompress(options.questions.read_bytes()).decode().splitlines() if line])
-    if options.prepare:
-        return
+    if not (folder / "ready").exists():
+        prepare(folder, gzip.decompress(options.questions.read_bytes()).decode().splitlines())
+        (folder / "ready").touch()
     rows = [["", "first step (s)", "a step (ms)", "peak (GB)", "a worker's own (GB)"]]
-    for setting in ("data.workers=0", "data.workers=2", "trainer.devices=2"):
+    for task, setting in CASES:
         for size in ("tenth", "full"):
-            lines = fit(folder, size, f"--{setting}", "--trainer.callbacks=benchmarks.scaling.Probe").splitlines()
+            lines = fit(folder, size, task, f"--{setting}", "--trainer.callbacks=benchmarks.scaling.Probe").splitlines()
             ranks = [json.loads(line).values() for line in lines]
-            rows.append([f"{size}, {setting}", *(f"{max(values):.2f}" for values in zip(*ranks, strict=True))])
+            rows.append([f"{task}, {setting}, {size}", *(f"{max(each):.2f}" for each in zip(*ranks, strict=True))])
     print(text_table(rows))
 
 

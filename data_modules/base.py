@@ -18,7 +18,7 @@ from data_modules.batches import ByImage
 from data_modules.downloads import provide
 from data_modules.features import content_digests
 from data_modules.image_lists import plain_id, read_image_list
-from data_modules.records import Example, Item, Split, SplitName
+from data_modules.records import Example, Item, Split, SplitName, making_many_records
 from data_modules.steps import StepSampler, TrainingSteps, WholeBatches
 from vqa_enrich.checkpoint import Task
 from vqa_enrich.errors import UserError, require_positive
@@ -102,6 +102,11 @@ class PhotoDataModule(LightningDataModule, ABC, Generic[Item]):
     def prepare_data(self) -> None:
         self.prepare(self.stage)
 
+    def setup(self, stage: str) -> None:
+        """Lightning calls `prepare_data` in one process a node. The others read the files here."""
+        self.prepare(self.stage)
+
+    @making_many_records()
     def prepare(self, stage: str) -> None:
         """Fetch, read and check all the files that a stage needs."""
         names = self.splits_for(stage)

@@ -1,6 +1,8 @@
 """What every data set is read into."""
 
-from collections.abc import Sequence
+import gc
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Generic, Literal, NamedTuple, TypeVar
 
@@ -46,3 +48,14 @@ class Split(Generic[Item]):
         """An id still knows a resized copy of an image, and a digest knows a renamed one."""
         photos = (example.photo for example in self.examples)
         return [(f"{p.collection}:{p.id}", digest) for p, digest in zip(photos, self.digests, strict=True)]
+
+
+@contextmanager
+def making_many_records() -> Iterator[None]:
+    """Python would search the records for cycles again and again as they grow, which takes longer than making them."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(500_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)

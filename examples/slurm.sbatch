@@ -1,6 +1,6 @@
 #!/bin/sh
 # Trains the default VQA model on two nodes of eight GPUs. From the checkout: sbatch examples/slurm.sbatch
-# Further words go to `fit`: sbatch examples/slurm.sbatch --model.captioner=runs/captioner.ckpt
+# Further words go to `fit`: sbatch examples/slurm.sbatch --model.captioner=runs/RUN/checkpoints/best.ckpt
 #SBATCH --job-name=vqa-enrich
 #SBATCH --nodes=2
 #SBATCH --ntasks-per-node=8

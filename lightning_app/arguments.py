@@ -54,17 +54,10 @@ def parse_command(parser: ArgumentParser, args: list[str]) -> Parsed:
     saved = yaml.safe_load((folder / CONFIG).read_bytes())
     set_aside = {"ckpt_path": saved.get("ckpt_path")}
     # The checkpoint holds a copy of its captioner, whose own file may have changed or gone.
-    if captioner := saved["model"]["init_args"].get("captioner"):
-        named = config.fit.model.init_args.captioner
-        if named == captioner or _names_a_link(options):
-            set_aside["model.init_args.captioner"], config.fit.model.init_args.captioner = captioner, None
+    captioner = saved["model"]["init_args"].get("captioner")
+    if captioner and captioner == config.fit.model.init_args.captioner:
+        set_aside["model.init_args.captioner"], config.fit.model.init_args.captioner = captioner, None
     return Parsed(config, checkpoint, set_aside)
-
-
-def _names_a_link(options: list[str]) -> bool:
-    """Whether the captioner is a link under runs/, which may move on while a job waits to be started again."""
-    settings = (option.partition("=") for option in options)
-    return any(name.endswith(".captioner") and Path(value).is_symlink() for name, _, value in settings)
 
 
 def _parse_over_checkpoint(

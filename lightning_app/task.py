@@ -22,7 +22,7 @@ from data_modules.base import PhotoDataModule, run_seed
 from data_modules.batches import ByImage
 from data_modules.features import Encoding, Features, cached_features, require_room
 from data_modules.frozen_text import cached_text_vectors
-from data_modules.records import Item, Split, SplitName
+from data_modules.records import Item, Split, SplitName, making_many_records
 from data_modules.steps import Share
 from lightning_app.optimization import Optimization
 from lightning_app.overrides import Settings, settings_for_checkpoint
@@ -135,7 +135,7 @@ class TaskModule(LightningModule, ABC, Generic[Settings, Item]):
 
     def setup(self, stage: str) -> None:
         """Every rank runs this, and so they fill the cache together."""
-        with waiting_for_all_ranks(self.trainer):
+        with waiting_for_all_ranks(self.trainer), making_many_records():
             if stage == "fit":
                 self._prepare_training(self.data.split("train"))
             datasets = {name: self.to_dataset(self.data.split(name)) for name in self.data.splits_for(stage)}

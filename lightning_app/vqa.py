@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from torch import Tensor
 from torch.nn.functional import cross_entropy
@@ -44,6 +44,13 @@ from vqa_enrich.nmn.settings import NMNSettings
 log = logging.getLogger(__name__)
 
 
+class SplitText(NamedTuple):
+    questions: list[str]
+    parses: list[Parse]
+    layouts: list[Layout]
+    captions: list[str]  # one an image
+
+
 class VQAModule(TaskModule[NMNSettings, Question]):
     """A Neural Module Network on a frozen encoder.
 
@@ -80,6 +87,7 @@ class VQAModule(TaskModule[NMNSettings, Question]):
         files = [captions] if isinstance(captions, str) else captions
         self.caption_files = CaptionFiles([Path(file).expanduser() for file in files]) if files else None
         self.accuracy, self.confidences = VQAAccuracy(), Confidences()
+        self._text_read: dict[str, SplitText] = {}  # from `build_network`, for `to_dataset`
         self.captioner: FrozenCaptioner | None = None
         if captioner and network.use_caption:
             self.use_captioner(Checkpoint.read(captioner, "captioner"))
@@ -128,22 +136,21 @@ class VQAModule(TaskModule[NMNSettings, Question]):
             self.captioner.to(self.trainer.strategy.root_device)
             yield from encodings_for_captions(self.captioner, split, self._caption_temperature(split))
 
-    def parses(self, split: Split[Question]) -> list[Parse]:
-        texts = [question.text for question in split.items]
-        return cached_parses(texts) if self.settings.use_parse else [UNPARSED] * len(texts)
+    def read_text(self, split: Split[Question]) -> SplitText:
+        questions = [question.text for question in split.items]
+        parses = cached_parses(questions) if self.settings.use_parse else [UNPARSED] * len(questions)
+        layouts = [make_layout(parse, self.settings.layout) for parse in parses]
+        return SplitText(questions, parses, layouts, self.captions(split))
 
-    def layouts(self, parses: list[Parse]) -> list[Layout]:
-        return [make_layout(parse, self.settings.layout) for parse in parses]
-
-    def frozen_vectors(self, split: Split[Question], parses: list[Parse]) -> FrozenVectors:
+    def frozen_vectors(self, text: SplitText) -> FrozenVectors:
         settings, sentences = self.settings, None
         if settings.sentence.name:
             encoder = QuestionVectors(settings.sentence, self.trainer.strategy.root_device)
-            sentences = cached_text_vectors(encoder, [question.text for question in split.items], "Encoding questions")
+            sentences = cached_text_vectors(encoder, text.questions, "Encoding questions")
         return FrozenVectors(
             sentences,
-            self.word_vectors(distinct_leaves(self.layouts(parses))) if settings.use_open_modules else None,
-            cached_knowledge(KnowledgeIndex(settings.knowledge), parses) if settings.use_knowledge else None,
+            self.word_vectors(distinct_leaves(text.layouts)) if settings.use_open_modules else None,
+            cached_knowledge(KnowledgeIndex(settings.knowledge), text.parses) if settings.use_knowledge else None,
         )
 
     def captions(self, split: Split[Question]) -> list[str]:
@@ -158,9 +165,8 @@ class VQAModule(TaskModule[NMNSettings, Question]):
         return self.caption_temperature if split.name == "train" and self.data.stage == "fit" else 0
 
     def build_network(self, train: Split[Question]) -> NMN:
-        texts = (question.text for question in train.items)
-        layouts, captions = self.layouts(self.parses(train)), self.captions(train)
-        vocabularies = nmn_vocabularies(self.settings, texts, layouts, captions, _all_answers(train))
+        text = self._text_read[train.name] = self.read_text(train)
+        vocabularies = nmn_vocabularies(self.settings, text.questions, text.layouts, text.captions, _all_answers(train))
         if not self.settings.use_features:
             return NMN(self.settings, vocabularies, channels=0)
         features = self.features(train)
@@ -171,13 +177,11 @@ class VQAModule(TaskModule[NMNSettings, Question]):
         return network
 
     def to_dataset(self, split: Split[Question]) -> QuestionDataset:
-        texts, parses = (question.text for question in split.items), self.parses(split)
+        text = self._text_read.pop(split.name, None) or self.read_text(split)
         return QuestionDataset(
             self.features(split) if self.settings.use_features else NoFeatures(),
             split.counts,
-            EncodedQuestions(
-                self.network, texts, self.layouts(parses), self.captions(split), self.frozen_vectors(split, parses)
-            ),
+            EncodedQuestions(self.network, text.questions, text.layouts, text.captions, self.frozen_vectors(text)),
             SoftTargets(self.network, [question.answers for question in split.items]),
         )
 
