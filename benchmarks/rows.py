@@ -62,7 +62,7 @@ ROWS = [
     Row("flickr8k_vit_bert", "flickr8k", "vit_bert", ("--trainer.max_epochs=4",)),
     Row("flickr8k_transformer", "flickr8k", "transformer"),
     Row("flickr8k_default", "flickr8k", "default"),
-    Row("coco_default", "coco", "default"),
+    Row("coco_default", "coco", "default", ("--model.optimization.grounding_rate=1",)),
     Row("coco_transformer", "coco", "transformer"),
     Row("coco_transformer_on_vgg", "coco", "transformer", VGG),
     paper("question_only", against=None),

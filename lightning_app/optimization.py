@@ -7,12 +7,10 @@ from typing import Any, Literal, NamedTuple
 
 from lightning import LightningModule, Trainer
 from lightning.pytorch.utilities.types import OptimizerLRSchedulerConfig
-from torch.nn import Linear
 from torch.optim import Adadelta, Adam, Optimizer, RMSprop
 from torch.optim.lr_scheduler import LambdaLR
 
 from lightning_app.length import steps_an_epoch, total_steps
-from lightning_app.muon import Muon
 from vqa_enrich.errors import UserError, require_fraction, require_positive
 
 
@@ -26,11 +24,10 @@ class Optimization:
     """How the weights are updated.
 
     Args:
-        optimizer: `muon` takes the linear layers, and leaves the rest to AdamW. Adadelta has rho 0.95, and RMSprop
-            has alpha 0.99.
+        optimizer: Adadelta has rho 0.95, and RMSprop has alpha 0.99.
         learning_rate: The highest rate.
-        weight_decay: Applies to matrices, not to biases and norms. `adamw` and `muon` shrink them by this share of
-            the rate. The others act as if the loss had this many times the sum of their squares.
+        weight_decay: Applies to matrices, not to biases and norms. `adamw` shrinks them by this share of the rate.
+            The others act as if the loss had this many times the sum of their squares.
         schedule: `cosine` warms up and falls to zero at the last step. `step` falls by `step_factor` at intervals.
         warmup: The share of a cosine schedule's steps in which the rate rises from zero.
         step_epochs: The epochs between the falls of a step schedule.
@@ -40,7 +37,7 @@ class Optimization:
             and alike, so at the full rate they can drown the words where photos or captions vary little.
     """
 
-    optimizer: Literal["adamw", "muon", "adam", "adadelta", "rmsprop"] = "adamw"
+    optimizer: Literal["adamw", "adam", "adadelta", "rmsprop"] = "adamw"
     learning_rate: float = 1e-3
     weight_decay: float = 0.1
     schedule: Literal["cosine", "step", "constant"] = "cosine"
@@ -79,29 +76,23 @@ class Optimization:
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
 
     def _optimizer(self, module: LightningModule) -> Optimizer:
-        decoupled = self.optimizer in ("adamw", "muon")
-        decay = self.weight_decay if decoupled else 2 * self.weight_decay  # the gradient of a square
+        decay = self.weight_decay if self.optimizer == "adamw" else 2 * self.weight_decay  # the gradient of a square
         shares = {"network.encoder.": self.encoder_rate, "network.decoder.grounding.project": self.grounding_rate}
-        linear = {layer.weight for layer in module.modules() if isinstance(layer, Linear) and layer.out_features > 1}
-        weights: dict[tuple[str, bool, bool], list[Any]] = {}
+        weights: dict[tuple[str, bool], list[Any]] = {}
         for name, weight in module.named_parameters():
             part = next(filter(name.startswith, shares), "")
-            orthogonal = self.optimizer == "muon" and weight in linear and not part
-            weights.setdefault((part, weight.ndim > 1, orthogonal), []).append(weight)
+            weights.setdefault((part, weight.ndim > 1), []).append(weight)
         groups = [
-            {"params": group, "lr": shares.get(part, 1) * self.learning_rate}
-            | {"weight_decay": decay * is_matrix, "orthogonal": orthogonal}
-            for (part, is_matrix, orthogonal), group in weights.items()
+            {"params": group, "lr": shares.get(part, 1) * self.learning_rate, "weight_decay": decay * is_matrix}
+            for (part, is_matrix), group in weights.items()
         ]
-        if self.optimizer == "muon":
-            return Muon(groups)
         if self.optimizer == "adadelta":
             return Adadelta(groups, rho=0.95)
         if self.optimizer == "rmsprop":
             return RMSprop(groups, alpha=0.99)
         # Lightning refuses to clip the gradients of a fused optimiser.
         fused = not module.trainer.gradient_clip_val
-        return Adam(groups, fused=fused, decoupled_weight_decay=decoupled)
+        return Adam(groups, fused=fused, decoupled_weight_decay=self.optimizer == "adamw")
 
 
 class _Schedule(LambdaLR):

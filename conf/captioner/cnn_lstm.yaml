@@ -7,7 +7,6 @@ model:
     network:
       encoder: {name: timm/inception_v3.tv_in1k, grid: 1}
       decoder: {kind: lstm, width: 256, layers: 1, dropout: 0.2}
-      search: {beams: 3, length_penalty: 0.5}
     optimization: {optimizer: adam, learning_rate: 1.5e-3, weight_decay: 0, schedule: constant}
     label_smoothing: 0
     self_critical: {share: 0}

@@ -4,13 +4,12 @@ model:
   class_path: lightning_app.captioner.CaptionerModule
   init_args:
     optimization:
-      optimizer: muon
       learning_rate: 2.0e-3
       weight_decay: 0.25
 data:
   class_path: data_modules.flickr8k.Flickr8kDataModule
 length:
-  epochs: 11
+  epochs: 16
 checkpoint:
   monitor: val/cider
 early_stopping:

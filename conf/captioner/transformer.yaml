@@ -5,7 +5,6 @@ model:
     network:
       encoder: {name: google/siglip-base-patch16-224, align_cells: false}
       decoder: {dropout: 0.2, feature_dropout: 0, cell_dropout: 0, word_dropout: 0, ground_words: false}
-      search: {beams: 3, length_penalty: 0.5}
     optimization: {learning_rate: 1.0e-3, weight_decay: 0.1}
     label_smoothing: 0
     self_critical: {share: 0}

@@ -26,9 +26,9 @@ class SearchSettings:
         length_penalty: Log-probabilities are divided by length to this power. Higher favours longer captions.
     """
 
-    beams: int = 5
+    beams: int = 3
     max_words: int = 30
-    length_penalty: float = 0.8
+    length_penalty: float = 0.5
 
     def __post_init__(self) -> None:
         require_positive("search", beams=self.beams, max_words=self.max_words)

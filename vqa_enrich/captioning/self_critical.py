@@ -33,7 +33,7 @@ class SelfCriticalSettings:
         cross_entropy: The weight that the first stage's loss keeps. It stops the captions from drifting.
     """
 
-    share: float = 0.09
+    share: float = 0.0625
     learning_rate: float = 4e-5
     samples: int = 5
     temperature: float = 0.5
