@@ -30,12 +30,17 @@ from lightning_app.recipes import data_config, default_recipe
 from lightning_app.tables import text_table
 
 IMAGES = {"train": 82_783, "val": 40_504, "test": 81_434}  # with three questions each
+SIZES = {"tenth": 0.1, "full": 1}
 WARM_UP, STEPS = 10, {"vqa": 200, "captioner": 30}
 CASES = [
-    ("vqa", "data.workers=0"),
-    ("vqa", "data.workers=2"),
-    ("vqa", "trainer.devices=2"),
-    ("captioner", "data.workers=0"),
+    *(
+        (size, "vqa", setting)
+        for setting in ("data.workers=0", "data.workers=2", "trainer.devices=2")
+        for size in SIZES
+    ),
+    *((size, "captioner", "data.workers=0") for size in SIZES),
+    ("full", "captioner", "model.network.min_word_count=40"),  # as many words as a tenth has
+    ("full", "captioner", "model.self_critical.share=0.9999"),
 ]
 
 
@@ -123,7 +128,8 @@ class Probe(Callback):
         self._ends.append(time.time())
         if len(self._ends) < WARM_UP + STEPS[trainer.lightning_module.task]:
             return
-        workers = [pid for path in Path("/proc/self/task").glob("*/children") for pid in path.read_text().split()]
+        lists = Path("/proc/self/task").glob("*/children") if trainer.world_size == 1 else ()  # ranks are children too
+        workers = [pid for path in lists for pid in path.read_text().split()]
         result = {
             "first_step_s": self._ends[0] - float(os.environ["STARTED_AT"]),
             "step_ms": 1000 * fmean(b - a for a, b in pairwise(self._ends[WARM_UP - 1 :])),
@@ -166,7 +172,7 @@ def prepare(folder: Path, questions: list[str]) -> None:
         small = [f"--model.network.{setting}" for setting in ("decoder.width=16", "decoder.layers=1", "search.beams=1")]
         options = [f"--data.root={folder / 'scenes'}", "--model.network.search.max_words=10", *small]
         run(folder, "fit", "--config", default_recipe("captioner"), "--config", data_config("coco"), *options)
-    for size, share in (("tenth", 0.1), ("full", 1)):
+    for size, share in SIZES.items():
         if not (folder / size).exists():
             write_data(folder / f"{size}.unfinished", questions, share)
             (folder / f"{size}.unfinished").rename(folder / size)
@@ -185,11 +191,10 @@ def main() -> None:
         prepare(folder, gzip.decompress(options.questions.read_bytes()).decode().splitlines())
         (folder / "ready").touch()
     rows = [["", "first step (s)", "a step (ms)", "peak (GB)", "a worker's own (GB)"]]
-    for task, setting in CASES:
-        for size in ("tenth", "full"):
-            lines = fit(folder, size, task, f"--{setting}", "--trainer.callbacks=benchmarks.scaling.Probe").splitlines()
-            ranks = [json.loads(line).values() for line in lines]
-            rows.append([f"{task}, {setting}, {size}", *(f"{max(each):.2f}" for each in zip(*ranks, strict=True))])
+    for size, task, setting in CASES:
+        lines = fit(folder, size, task, f"--{setting}", "--trainer.callbacks=benchmarks.scaling.Probe").splitlines()
+        ranks = [json.loads(line).values() for line in lines]
+        rows.append([f"{task}, {size}, {setting}", *(f"{max(each):.2f}" for each in zip(*ranks, strict=True))])
     print(text_table(rows))
 
 

@@ -45,7 +45,7 @@ def test_faults_in_a_source_of_captions_come_before_any_encoding(fit, root, capt
 
 def test_a_model_trained_on_val_too_predicts_test_and_is_never_validated(fit, evaluate, captioner, tmp_path):
     run = fit("vqa1", f"--model.captioner={captioner}", "--data.train_on_val=true", "--trainer.max_epochs=2")
-    (checkpoint,) = (run.run_folder() / "checkpoints").iterdir()
+    (checkpoint,) = (path for path in (run.run_folder() / "checkpoints").iterdir() if path.name != "last.ckpt")
     assert (run.scores(), checkpoint.name) == ({}, "final.ckpt")
     assert "val/" not in (run.run_folder() / "metrics.csv").read_text()
     assert Checkpoint.read(checkpoint).manifest.trained_on.description.startswith("113 images")
