@@ -68,7 +68,7 @@ class Parameter(msgspec.Struct, forbid_unknown_fields=True):
 
 class Metric(msgspec.Struct):
     name: str
-    goal: Literal["minimize", "maximize"] = "minimize"
+    goal: Literal["minimize", "maximize"]  # W&B's default is to minimise, which would crown the worst trial
 
 
 class SweepFile(msgspec.Struct):

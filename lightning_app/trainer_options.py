@@ -1,6 +1,7 @@
 """The parts of a trainer that depend on the run's folder or on the machine."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,7 @@ def trainer_options(
     """Our loggers and callbacks join the user's. A precision that the user has set stays."""
     callbacks = [*_as_list(given.callbacks), *callbacks]
     if given.enable_progress_bar is not False and not any(isinstance(c, ProgressBar) for c in callbacks):
-        callbacks.append(TQDMProgressBar())
+        callbacks.append(_ProgressBar())
     loggers = loggers[1:] if given.logger is False else [*loggers, *_as_list(given.logger)]
     options: dict[str, Any] = {"default_root_dir": folder, "logger": loggers or False, "callbacks": callbacks}
     if given.precision is None and has_bfloat16(torch.device("cpu") if given.accelerator == "cpu" else best_device()):
@@ -56,6 +57,13 @@ class RunStart(Callback):
             )
         if trainer.is_global_zero:
             self._record()
+
+
+class _ProgressBar(TQDMProgressBar):
+    def on_exception(self, trainer: Trainer, pl_module: LightningModule, exception: BaseException) -> None:
+        """Or the bar would be drawn again below the message."""
+        with suppress(TypeError):  # training has not begun
+            self.train_progress_bar.close()
 
 
 def _as_list(given: Any) -> list[Any]:

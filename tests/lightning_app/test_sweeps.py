@@ -169,7 +169,8 @@ def test_more_trials_are_new_ones_and_bayes_closes_in(cli, sweep_file, quick_tri
     [
         ({"method": "grid"}, "a grid needs a list of values"),
         ({"method": "best"}, "'best'"),
-        ({"metric": {"name": "test/cider"}}, "must be a validation score"),
+        ({"metric": {"name": "test/cider", "goal": "maximize"}}, "must be a validation score"),
+        ({"metric": {"name": "val/cider"}}, "`goal`"),
         ({"command": ["${env}", "${program}", "${args}"]}, "needs `fit`"),
         ({"parameters": {"a": {"distribution": "log_uniform_values", "min": 0, "max": 1}}}, "above 0"),
         ({"parameters": {"a": {"distribution": "beta", "min": 0, "max": 1}}}, "no distribution beta"),
