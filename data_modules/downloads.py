@@ -15,7 +15,7 @@ from tqdm import tqdm
 
 from data_modules.archives import Source
 from vqa_enrich.errors import UserError, first_line
-from vqa_enrich.progress import readable_size
+from vqa_enrich.sizes import readable_size
 
 log = logging.getLogger(__name__)
 

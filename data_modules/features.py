@@ -15,7 +15,7 @@ from data_modules.cache import Table, cache_root
 from vqa_enrich.digests import file_digest
 from vqa_enrich.errors import UserError, some_of
 from vqa_enrich.nmn.inputs import no_features
-from vqa_enrich.progress import readable_size
+from vqa_enrich.sizes import readable_size
 from vqa_enrich.vision.encoder import FrozenEncoder, images_at_once
 from vqa_enrich.vision.images import PixelReader
 

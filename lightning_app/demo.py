@@ -1,4 +1,4 @@
-"""The whole job on generated scenes: the default recipes, on a shorter schedule."""
+"""The whole job on generated scenes: the default recipes, on 400 drawings."""
 
 import random
 from pathlib import Path
@@ -21,7 +21,7 @@ def run_demo(folder: Path, config: str | None) -> None:
     ]
     print("The captioner, on 100 scenes that it was not trained on:", flush=True)
     recipe = ["--config", default_recipe("captioner"), "--config", data_config("coco")]
-    train(["fit", *recipe, "--trainer.max_epochs=6", *options])
+    train(["fit", *recipe, *options])
     print("\nThe module network, on the same scenes:", flush=True)
     train(["fit", "--config", default_recipe("vqa"), "--trainer.max_epochs=20", *options])
 

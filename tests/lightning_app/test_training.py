@@ -91,12 +91,14 @@ def test_the_frozen_captioner_is_bit_identical_and_in_eval_mode_after_vqa_traini
     assert same_weights(Checkpoint.read(tmp_path / "vqa.ckpt").captioner().weights, before)
 
 
-def test_a_vqa_fit_with_no_captioner_trains_one_on_the_same_split(fit, tiny_config, tmp_path):
+def test_ranks_with_no_captioner_train_one_on_the_same_split(on_ranks, fit_args, tiny_config, tmp_path):
     recipe = yaml.safe_load(Path(default_recipe("captioner")).read_text())
     recipe["model"]["init_args"] |= json.loads(tiny_config.read_text())["model"]["init_args"]
     (tmp_path / "recipe.yaml").write_text(json.dumps(recipe | {"trainer": {"max_epochs": 1}}))
     (tmp_path / "ids.txt").write_text("9000001\n9000002\n")
-    run = fit("vqa1", f"--run.captioner_recipe={tmp_path / 'recipe.yaml'}", f"--data.holdout={tmp_path / 'ids.txt'}")
+    options = [f"--run.captioner_recipe={tmp_path / 'recipe.yaml'}", f"--data.holdout={tmp_path / 'ids.txt'}"]
+    run, other = on_ranks(2, *fit_args("vqa1", tmp_path / "runs", *options))
+    assert other.ok() and len(list(tmp_path.glob("runs/captioner-coco-*"))) == 1
     assert "trained on 111 images of coco, with ids.txt held out" in run.ok().err
     assert str((tmp_path / "runs/captioner.ckpt").resolve()) in (run.run_folder() / "config.yaml").read_text()
 
