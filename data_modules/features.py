@@ -124,7 +124,7 @@ def require_room(encodings: Iterable[Encoding]) -> None:
     each: dict[Path, int] = {}
     for encoder, paths, digests in encodings:
         table = Table("features", encoder.identity)
-        if new := [digest for digest in table.missing(digests) if (table.folder, digest) not in sizes]:
+        if new := table.missing(digests):
             if table.folder not in each:
                 each[table.folder] = next(encoder.encode(paths[:1])).nbytes
             sizes |= {(table.folder, digest): each[table.folder] for digest in new}

@@ -13,13 +13,16 @@ from vqa_enrich.errors import UserError
 OPTIONS_VARIABLE = "VQA_ENRICH_OPTIONS"
 
 
+def shared_options() -> list[str]:
+    try:
+        return shlex.split(os.environ.get(OPTIONS_VARIABLE, ""))
+    except ValueError as error:
+        raise UserError(f"{OPTIONS_VARIABLE} is malformed ({error}). Quote it as a command line.") from error
+
+
 def plain_options(options: Sequence[str]) -> list[str]:
     """The variable's options come after the last config file, so a sweep's own parameters win over them."""
     options = [plain for option in options for plain in _without_python_spelling(option)]
-    try:
-        shared = shlex.split(os.environ.get(OPTIONS_VARIABLE, ""))
-    except ValueError as error:
-        raise UserError(f"{OPTIONS_VARIABLE} is malformed ({error}). Quote it as a command line.") from error
     configs = [
         place + 1 + ("=" not in option)
         for place, option in enumerate(options)
@@ -27,7 +30,7 @@ def plain_options(options: Sequence[str]) -> list[str]:
     ]
     place = max(configs, default=0)
     keep_links = ["--run.link=null"] if os.environ.get("WANDB_SWEEP_ID") else []
-    return [*options[:place], *shared, *options[place:], *keep_links]
+    return [*options[:place], *shared_options(), *options[place:], *keep_links]
 
 
 def _without_python_spelling(option: str) -> Iterator[str]:

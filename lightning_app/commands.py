@@ -28,6 +28,13 @@ _EXPECTED_WARNINGS = (
 )
 
 
+def show_logs(level: int) -> None:
+    for package in ("vqa_enrich", "data_modules", "lightning_app"):
+        logger = logging.getLogger(package)
+        logger.setLevel(level)
+        logger.handlers = [logging.StreamHandler()]
+
+
 def train(args: list[str]) -> None:
     from lightning.fabric.utilities.exceptions import MisconfigurationException
 
@@ -35,8 +42,8 @@ def train(args: list[str]) -> None:
     from lightning_app.ranks import is_first_process
 
     logging.getLogger("lightning.pytorch.utilities.rank_zero").setLevel(logging.WARNING)
-    for package in () if is_first_process() else ("vqa_enrich", "data_modules", "lightning_app"):
-        logging.getLogger(package).setLevel(logging.WARNING)  # every rank would say the same
+    if not is_first_process():  # every rank would say the same
+        show_logs(logging.WARNING)
     with warnings.catch_warnings():
         for message in _EXPECTED_WARNINGS:
             warnings.filterwarnings("ignore", message)

@@ -25,7 +25,7 @@ def main(args: Sequence[str] | None = None) -> int:
     """Run one command and give its exit status. Results go to standard output, and all else to standard error."""
     args = list(sys.argv[1:] if args is None else args)
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    _show_logs()
+    commands.show_logs(logging.INFO)
     try:
         if args and args[0] in _TRAINING:
             commands.train(args)
@@ -119,10 +119,3 @@ def _add(subcommands: Any, name: str, command: Callable[..., None], json: bool =
     if json:
         parser.add_argument("--json", dest="as_json", action="store_true", help="print JSON")
     return parser
-
-
-def _show_logs() -> None:
-    for package in ("vqa_enrich", "data_modules", "lightning_app"):
-        logger = logging.getLogger(package)
-        logger.setLevel(logging.INFO)
-        logger.handlers = [logging.StreamHandler()]

@@ -26,7 +26,7 @@ class RunSettings:
         name: This run's folder. By default, its task, data set and time.
         link: A link that is pointed at the best checkpoint when a fit finishes.
         captioner_recipe: The recipe of the captioner that is trained first if a VQA fit finds none.
-        wandb: Whether to send the settings, the scores and some validation photos to Weights & Biases.
+        wandb: Whether to send the settings, the scores and some of the scored photos to Weights & Biases.
     """
 
     name: str | None = None

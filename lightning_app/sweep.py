@@ -9,7 +9,6 @@ import json
 import logging
 import math
 import os
-import shlex
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -21,7 +20,7 @@ import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution
 from optuna.trial import FrozenTrial, TrialState
 
-from lightning_app.agent_options import OPTIONS_VARIABLE
+from lightning_app.agent_options import OPTIONS_VARIABLE, shared_options
 from lightning_app.runs import CONFIG, SCORES, locked_folder
 from lightning_app.saving import replace_file
 from lightning_app.sweep_file import SweepFile, read_sweep_file
@@ -41,7 +40,7 @@ def run_sweep(file: Path, folder: Path | None, trials: int | None, options: Sequ
     if sweep.early_terminate:
         log.info("Every trial runs to its end: early_terminate is for W&B's server")
     with locked_folder(folder):
-        search = Search(sweep, folder, [*shlex.split(os.environ.get(OPTIONS_VARIABLE, "")), *options])
+        search = Search(sweep, folder, [*shared_options(), *options])
         search.run(trials or sweep.run_cap)
         search.report()
 
