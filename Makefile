@@ -6,23 +6,26 @@ DATA ?= data
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 KNOWLEDGE_INSTALLED := .venv/.knowledge-installed
+SERVE_INSTALLED := .venv/.serve-installed
 DEV_INSTALLED := .venv/.dev-installed
 
-data = $(if $(1),--config "conf/data/$(1).yaml") --data.root="$(DATA)" $(if $(HOLDOUT),--data.holdout="$(HOLDOUT)")
-captioner = $(if $(CAPTIONER),--model.captioner="$(CAPTIONER)")
+# Quoted, so that a path with a space or a quote in it stays one path.
+option = $(if $(2),$(1)='$(subst ','\'',$(2))')
+data = $(call option,--dataset,$(1)) $(call option,--data.root,$(DATA)) $(call option,--data.images,$(IMAGES)) $(call option,--data.holdout,$(HOLDOUT))
+captioner = $(call option,--model.captioner,$(CAPTIONER))
 machine = $(if $(DEVICES),--trainer.devices=$(DEVICES))
 wandb = $(if $(filter 1 true yes,$(WANDB)),--run.wandb=true)
-fit = $(BIN)/vqa-enrich fit --config "conf/$(1)/$(RECIPE).yaml" $(call data,$(or $(DATASET),$(2))) $(machine) $(wandb)
+fit = $(BIN)/vqa-enrich fit --config "conf/$(1)/$(RECIPE).yaml" $(call data,$(or $(DATASET),$(2))) $(call option,--start_from,$(FROM)) $(machine) $(wandb)
 for_trials = $(call data,$(DATASET)) $(captioner) $(machine) $(ARGS)
 sweep_file = "$(or $(wildcard conf/sweeps/$(SWEEP).yaml),$(SWEEP))"
 needs = $(if $($(1)),,$(error Set $(1), such as $(1)=$(2)))
 
-.PHONY: help install knowledge demo train-captioner train-vqa resume sweep wandb-sweep wandb-agent results test lint
+.PHONY: help install knowledge demo train-captioner train-vqa serve resume sweep wandb-sweep wandb-agent results test lint
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-16s %s\n", $$1, $$2}' Makefile
 	@echo
-	@echo '  Both train targets take RECIPE=default DATA=data HOLDOUT=ids.txt DEVICES=8 WANDB=1 ARGS="--trainer.max_epochs=3"'
+	@echo '  Both train targets take RECIPE=default DATA=data IMAGES=photos FROM=model.ckpt HOLDOUT=ids.txt DEVICES=8 WANDB=1 ARGS="--trainer.max_epochs=3"'
 
 install: $(INSTALLED) ## Install vqa-enrich into .venv
 
@@ -32,11 +35,14 @@ knowledge: $(KNOWLEDGE_INSTALLED) ## Add what knowledge needs: pyserini, gensim 
 demo: $(INSTALLED) ## Train both models on generated scenes, then ask a question
 	@$(BIN)/vqa-enrich demo $(ARGS)
 
-train-captioner: $(INSTALLED) ## Train a captioner: DATASET=flickr8k|coco
+train-captioner: $(INSTALLED) ## Train a captioner: DATASET=flickr8k|coco|FILE
 	@$(call fit,captioner,flickr8k) $(ARGS)
 
-train-vqa: $(INSTALLED) $(if $(findstring knowledge,$(RECIPE) $(ARGS)),knowledge) ## Train the module network: DATASET=vqa1|vqa2|okvqa CAPTIONER=runs/captioner.ckpt
+train-vqa: $(INSTALLED) $(if $(findstring knowledge,$(RECIPE) $(ARGS)),knowledge) ## Train the module network: DATASET=vqa1|vqa2|okvqa|FILE CAPTIONER=runs/captioner.ckpt
 	@$(call fit,vqa,vqa1) $(captioner) $(ARGS)
+
+serve: $(SERVE_INSTALLED) ## Open a web page for a model on this machine: MODEL=runs/vqa.ckpt
+	@$(BIN)/vqa-enrich serve "$(or $(MODEL),runs/vqa.ckpt)" $(ARGS)
 
 resume: $(INSTALLED) ## Go on with a run that was stopped: RUN=runs/FOLDER
 	@$(call needs,RUN,runs/FOLDER)$(BIN)/vqa-enrich fit --resume "$(RUN)" $(machine) $(wandb) $(ARGS)
@@ -76,7 +82,12 @@ $(KNOWLEDGE_INSTALLED): pyproject.toml | $(BIN)/pip
 	@$(BIN)/pip install --editable ".[knowledge]" >&2
 	@touch $@ $(INSTALLED)
 
+$(SERVE_INSTALLED): pyproject.toml | $(BIN)/pip
+	@echo "Installing into .venv with the serve extra, which takes a few minutes" >&2
+	@$(BIN)/pip install --editable ".[serve]" >&2
+	@touch $@ $(INSTALLED)
+
 $(DEV_INSTALLED): pyproject.toml | $(BIN)/pip
 	@echo "Installing into .venv with the development tools, which takes a few minutes" >&2
 	@$(BIN)/pip install --editable ".[dev]" >&2
-	@touch $@ $(INSTALLED) $(KNOWLEDGE_INSTALLED)
+	@touch $@ $(INSTALLED) $(KNOWLEDGE_INSTALLED) $(SERVE_INSTALLED)

@@ -21,8 +21,7 @@ from typing import Any
 
 from benchmarks.report import CHECKOUT, RESULTS, write_report
 from benchmarks.rows import ROWS, Row
-from data_modules.vqa_format import read_annotations
-from lightning_app.scoring import grade, sums_by_image
+from lightning_app.scoring import AnswerKey
 from vqa_enrich.metrics.accumulators import headline
 from vqa_enrich.tokens import tokenize
 
@@ -113,9 +112,9 @@ def credit_by_image(row: Row, root: Path) -> dict[str, list[float]]:
     """All that a paired bootstrap needs, so that rows can be compared without their checkpoints."""
     results = reuse(row, "predict", "--data.predict_split=val") / "results.json"
     annotations = root / row.dataset / "mscoco_val2014_annotations.json"
-    truths = read_annotations(annotations)
-    graded = grade(results, truths, annotations, subset=True)
-    credits, questions = sums_by_image({question: grades.credit for question, grades in graded.items()}, truths)
+    key = AnswerKey(annotations)
+    graded = key.grade(results, subset=True)
+    credits, questions = key.sums_by_image({question: grades.credit for question, grades in graded.items()})
     return {"credit_by_image": [json.loads(f"{credit:g}") for credit in credits], "questions_by_image": questions}
 
 

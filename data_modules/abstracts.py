@@ -14,8 +14,8 @@ from urllib.parse import unquote
 import msgspec
 from tqdm import tqdm
 
-from data_modules.files import visible_files
 from vqa_enrich.errors import UserError, first_line
+from vqa_enrich.folders import visible_files
 
 MAX_LINE_BYTES = 10_000_000
 

@@ -1,4 +1,4 @@
-"""What all DataModules share: downloading, splitting by image, and loaders."""
+"""What all DataModules share: splitting by image, and loaders."""
 
 import gc
 import logging
@@ -12,10 +12,7 @@ from lightning import LightningDataModule
 from lightning.pytorch.utilities import suggested_max_num_workers
 from torch.utils.data import DataLoader, Dataset, DistributedSampler, Sampler
 
-from data_modules.archives import Dataset as DatasetName
-from data_modules.archives import Sources, official_splits
 from data_modules.batches import ByImage
-from data_modules.downloads import provide
 from data_modules.features import content_digests
 from data_modules.image_lists import plain_id, read_image_list
 from data_modules.records import Example, Item, Split, SplitName, making_many_records
@@ -41,9 +38,10 @@ class PhotoDataModule(LightningDataModule, ABC, Generic[Item]):
         mirror: The address of a folder that has the official zip files, to use instead of their own hosts.
     """
 
-    dataset: DatasetName
+    dataset: str
     task: Task = "captioner"  # what its items train
     has_test_labels = False
+    answers_as_typed = False  # or else answers that score alike are one
     datasets: Mapping[SplitName, ByImage]
 
     def __init__(
@@ -69,30 +67,31 @@ class PhotoDataModule(LightningDataModule, ABC, Generic[Item]):
         self.batch_size, self.workers, self.predict_split = batch_size, workers, predict_split
         self.download, self.mirror = download, mirror
         self._held_out = set(read_image_list(self.holdout)) if self.holdout else set()
-        self._official: dict[SplitName, list[Example[Item]]] = {}
+        self._published: dict[SplitName, list[Example[Item]]] = {}
         self._splits: dict[SplitName, Split[Item]] = {}
 
     @abstractmethod
-    def read(self, sources: Sources) -> list[Example[Item]]:
-        """The examples of one official split."""
+    def read_split(self, name: SplitName) -> list[Example[Item]]:
+        """The examples of one split, as the files have it."""
 
-    def sources(self) -> dict[SplitName, Sources]:
-        return official_splits(self.dataset)
+    def fetch(self, names: Sequence[SplitName]) -> None:
+        """Gets any files that these splits lack."""
+
+    @property
+    def title(self) -> str:
+        return self.dataset
+
+    def use_for(self, task: Task) -> None:
+        if task != self.task:
+            choices = "flickr8k, coco" if task == "captioner" else "vqa1, vqa2, okvqa"
+            raise UserError(f"{self.title} is not data for the {task} task. Set DATASET to {choices} or a table.")
 
     def splits_for(self, stage: str) -> list[SplitName]:
         """A fit ends by scoring the test split, where that can be done."""
+        if stage != "fit":
+            return ["val" if stage == "validate" else "test" if stage == "test" else self.predict_split]
         scored: list[SplitName] = ["val", "test"] if self.has_test_labels else ["val"]
-        if stage == "fit":
-            return ["train", *(scored[1:] if self.train_on_val else scored)]
-        name: SplitName = "val" if stage == "validate" else "test" if stage == "test" else self.predict_split
-        if name not in self.sources():
-            raise UserError(f"{self.dataset} has no test split. Use `validate`, or --data.predict_split=val.")
-        if stage == "test" and not self.has_test_labels:
-            raise UserError(
-                f"The test split of {self.dataset} has no public labels. Use `validate`, or `predict` to write "
-                "a file for the evaluation server."
-            )
-        return [name]
+        return ["train", *(scored[1:] if self.train_on_val else scored)]
 
     @property
     def stage(self) -> str:
@@ -100,10 +99,12 @@ class PhotoDataModule(LightningDataModule, ABC, Generic[Item]):
         return self.trainer.state.fn.value if self.trainer and self.trainer.state.fn else "fit"
 
     def prepare_data(self) -> None:
-        self.prepare(self.stage)
+        self.setup(self.stage)
 
     def setup(self, stage: str) -> None:
         """Lightning calls `prepare_data` in one process a node. The others read the files here."""
+        if self.trainer:
+            self.use_for(self.trainer.lightning_module.task)  # type: ignore[arg-type]
         self.prepare(self.stage)
 
     @making_many_records()
@@ -111,18 +112,13 @@ class PhotoDataModule(LightningDataModule, ABC, Generic[Item]):
         """Fetch, read and check all the files that a stage needs."""
         names = self.splits_for(stage)
         needed = self.splits_for("fit") if "train" in names else names  # they decide what is left to train on
-        official = {part: self.sources()[part] for name in needed for part in self._parts_of(name)}
-        files = [file for sources in official.values() for file in sources.files()]
-        for part, sources in official.items():
-            if all(file.path(self.root).exists() for file in sources.files() if file != sources.images):
-                self._official_split(part)  # a fault in these must not wait for gigabytes of images
-        provide(self.root, files, self.download, self.mirror)
+        self.fetch([part for name in needed for part in self._parts_of(name)])
         for name in names:
             self.split(name)
 
     def split(self, name: SplitName) -> Split[Item]:
         if name not in self._splits:
-            examples = [example for part in self._parts_of(name) for example in self._official_split(part)]
+            examples = [example for part in self._parts_of(name) for example in self.as_published(part)]
             if self.holdout and name != "test":
                 examples = self._side_of_holdout(examples, name)
             split = Split(name, examples, content_digests([example.photo.path for example in examples]))
@@ -132,7 +128,15 @@ class PhotoDataModule(LightningDataModule, ABC, Generic[Item]):
     def describe_training(self) -> str:
         held_out = f", with {self.holdout.name} held out" if self.holdout else ""
         with_val = ", its val split included" if self.train_on_val else ""
-        return f"{len(self.split('train').examples):,} images of {self.dataset}{held_out}{with_val}"
+        return f"{len(self.split('train').examples):,} images of {self.title}{held_out}{with_val}"
+
+    def describe(self, name: SplitName) -> str:
+        split: Split[Any] = self.split(name)
+        described = f"the {name} split of {self.title}: {len(split.examples):,} images"
+        if self.task == "captioner":
+            return described
+        single = all(len(question.answers) == 1 for question in split.items)
+        return f"{described} and {len(split.items):,} questions, by {'exact match' if single else 'VQA accuracy'}"
 
     def train_dataloader(self) -> DataLoader[Any]:
         assert self.trainer
@@ -156,21 +160,22 @@ class PhotoDataModule(LightningDataModule, ABC, Generic[Item]):
         pooled = (self.holdout and name != "test") or (self.train_on_val and name == "train")
         return ["train", "val"] if pooled else [name]
 
-    def _official_split(self, name: SplitName) -> list[Example[Item]]:
-        if name not in self._official:
-            self._official[name] = self.read(self.sources()[name])
-        return self._official[name]
+    def as_published(self, name: SplitName) -> list[Example[Item]]:
+        if name not in self._published:
+            self._published[name] = self.read_split(name)
+        return self._published[name]
 
     def _side_of_holdout(self, examples: list[Example[Item]], name: SplitName) -> list[Example[Item]]:
         listed = self._held_out
-        side = [example for example in examples if (plain_id(example.photo.id) in listed) == (name == "val")]
+        names = ({plain_id(photo.id), plain_id(photo.path.name)} for photo, _ in examples)
+        side = [example for example, ids in zip(examples, names, strict=True) if bool(ids & listed) == (name == "val")]
         if not side:
             raise UserError(
                 f"{self.holdout} lists {'none' if name == 'val' else 'all'} of the train and val images of "
-                f"{self.dataset}. List the ids to validate on, such as {examples[0].photo.id}."
+                f"{self.title}. List the ids to validate on, such as {examples[0].photo.id}."
             )
         if name == "val":
-            log.info("%s has %s of the %s images in %s", self.dataset, len(side), len(listed), self.holdout)
+            log.info("%s has %s of the %s images in %s", self.title, len(side), len(listed), self.holdout)
         return side
 
     def _without_scored_images(self, train: Split[Item]) -> Split[Item]:
@@ -179,7 +184,7 @@ class PhotoDataModule(LightningDataModule, ABC, Generic[Item]):
         scored = {name for split in others for names in split.image_names() for name in names}
         kept = [position for position, names in enumerate(train.image_names()) if scored.isdisjoint(names)]
         if not kept:
-            raise UserError(f"Every training image of {self.dataset} is also scored on. Give the splits other images.")
+            raise UserError(f"Every training image of {self.title} is also scored on. Give the splits other images.")
         if dropped := len(train.examples) - len(kept):
             log.info("Left out of training: %s images that the val or test split has too", dropped)
         return Split("train", [train.examples[i] for i in kept], [train.digests[i] for i in kept])

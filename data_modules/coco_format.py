@@ -70,7 +70,7 @@ def read_caption_results(path: Path) -> dict[str, str]:
 
 def _photos(path: Path, content: _Images, images: Path) -> list[Photo]:
     require_unique(path, "image id", (str(image.id) for image in content.images))
-    return [Photo("coco", image.id, images / image.file_name) for image in content.images]
+    return [Photo(f"coco:{image.id}", image.id, images / image.file_name) for image in content.images]
 
 
 def _by_image(path: Path, annotations: list[_Caption]) -> dict[str, list[str]]:

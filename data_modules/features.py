@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from data_modules.cache import Table, cache_root
-from vqa_enrich.digests import file_digest
+from vqa_enrich.digests import file_digest, stamp_of
 from vqa_enrich.errors import UserError, some_of
 from vqa_enrich.nmn.inputs import no_features
 from vqa_enrich.sizes import readable_size
@@ -27,8 +27,7 @@ def content_digests(paths: Sequence[Path]) -> list[str]:
     stamps, absent = [], []
     for path in paths:
         try:
-            status = path.stat()
-            stamps.append(f"{path.absolute()} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}")
+            stamps.append(stamp_of(path))
         except (FileNotFoundError, NotADirectoryError):
             absent.append(path)
     if absent:

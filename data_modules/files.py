@@ -1,4 +1,4 @@
-"""Finding files, and reading an annotation file with errors that name it."""
+"""Reading an annotation file with errors that name it."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -10,12 +10,6 @@ import msgspec
 from vqa_enrich.errors import UserError, first_line, some_of
 
 Content = TypeVar("Content")
-
-
-def visible_files(folder: Path) -> list[Path]:
-    """Those in the folder and its subfolders, in order, except hidden ones."""
-    paths = (path for path in folder.rglob("*") if not any(p.startswith(".") for p in path.relative_to(folder).parts))
-    return sorted(path for path in paths if path.is_file())
 
 
 def read_text(path: Path) -> str:

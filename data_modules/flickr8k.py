@@ -4,16 +4,16 @@ import re
 from pathlib import Path
 
 from data_modules.archives import Sources
-from data_modules.base import PhotoDataModule
 from data_modules.files import read_text
 from data_modules.image_lists import plain_id, read_image_list
+from data_modules.official import OfficialDataModule
 from data_modules.records import Example, Photo
 from vqa_enrich.errors import UserError, some_of
 
 _CAPTION_LINE = re.compile(r'\s*"?([^\s#"]+)#\d+"?[\s,;]+(\S[^\t]*)\s*')
 
 
-class Flickr8kDataModule(PhotoDataModule[str]):
+class Flickr8kDataModule(OfficialDataModule[str]):
     dataset = "flickr8k"
     has_test_labels = True
 
@@ -33,7 +33,7 @@ def _read_captions(path: Path, images: Path) -> dict[str, Example[str]]:
         if match := _CAPTION_LINE.fullmatch(line):
             image = plain_id(match[1])
             if image not in examples:
-                examples[image] = Example(Photo("flickr8k", image, images / match[1]), [])
+                examples[image] = Example(Photo(f"flickr8k:{image}", image, images / match[1]), [])
             examples[image].items.append(match[2].rstrip())
         elif line.strip() and (examples or re.search(r"#\d", line)):  # a title above them is passed over
             raise UserError(

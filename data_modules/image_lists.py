@@ -5,9 +5,12 @@ from pathlib import Path
 
 from data_modules.files import read_text
 from vqa_enrich.errors import UserError
+from vqa_enrich.folders import PHOTO_SUFFIXES
 
 _CELL = re.compile(r"""[^\s,;|"'\[\]]+""")
-_FOLDER_OR_SUFFIX = re.compile(r"^.*[/\\]|\.(?:jpe?g|png|0+)$")  # a table of floats writes 42.0
+_SUFFIX = "|".join(sorted(map(re.escape, PHOTO_SUFFIXES)))
+_FOLDER_OR_SUFFIX = re.compile(rf"^.*[/\\]|(?:{_SUFFIX}|\.0+)$")  # a table of floats writes 42.0
+_ONE_FILE = re.compile(rf'\s*"?((?:(?!{_SUFFIX})[^,;|"\t\[])+(?:{_SUFFIX}))"?\s*', re.IGNORECASE)  # with any spaces
 _COCO_PADDING = re.compile(r"^(?:coco_[a-z-]+\d{4}_)?0*(?=\d+$)")
 
 
@@ -20,8 +23,9 @@ def read_image_list(path: Path) -> list[str]:
     """Plain ids, from one a line or all on one line. Comments, and a title or header above, are passed over."""
     rows: list[tuple[int, list[str]]] = []
     for number, line in enumerate(read_text(path).splitlines(), 1):
-        cells = _CELL.findall(line.partition("#")[0])
-        all_ids = all(re.search(r"\d", cell) for cell in cells)
+        file = _ONE_FILE.fullmatch(line.partition("#")[0])
+        cells = [file[1]] if file else _CELL.findall(line.partition("#")[0])
+        all_ids = file or all(re.search(r"\d", cell) for cell in cells)
         if cells and all_ids:
             rows.append((number, cells))
         elif cells and (rows or cells[0].isdigit()):

@@ -12,8 +12,8 @@ SplitName = Literal["train", "val", "test"]
 
 
 class Photo(NamedTuple):
-    collection: str  # VQA's images are COCO's, so both say "coco"
-    id: int | str
+    public_name: str | None  # such as coco:42, in every data set that has the photo
+    id: int | str  # in results
     path: Path
 
 
@@ -47,7 +47,7 @@ class Split(Generic[Item]):
     def image_names(self) -> list[tuple[str, str]]:
         """An id still knows a resized copy of an image, and a digest knows a renamed one."""
         photos = (example.photo for example in self.examples)
-        return [(f"{p.collection}:{p.id}", digest) for p, digest in zip(photos, self.digests, strict=True)]
+        return [(p.public_name or digest, digest) for p, digest in zip(photos, self.digests, strict=True)]
 
 
 @contextmanager

@@ -3,13 +3,13 @@
 from typing import Any, Literal
 
 from data_modules.archives import Sources, official_splits
-from data_modules.base import PhotoDataModule
+from data_modules.official import OfficialDataModule
 from data_modules.records import Example, Photo, Question, SplitName
 from data_modules.vqa_format import read_questions
 from vqa_enrich.errors import UserError
 
 
-class VQADataModule(PhotoDataModule[Question]):
+class VQADataModule(OfficialDataModule[Question]):
     """Questions and answers.
 
     Args:
@@ -39,7 +39,7 @@ class VQADataModule(PhotoDataModule[Question]):
         labels = sources.labels.path(self.root) if sources.labels else None
         images = sources.images.path(self.root)
         return [
-            Example(Photo("coco", image, images / f"COCO_{images.name}_{image:012d}.jpg"), questions)
+            Example(Photo(f"coco:{image}", image, images / f"COCO_{images.name}_{image:012d}.jpg"), questions)
             for image, questions in read_questions(
                 sources.listing.path(self.root), labels, self.multiple_choice
             ).items()

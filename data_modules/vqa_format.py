@@ -9,7 +9,7 @@ import msgspec
 from data_modules.files import read_json, require_unique
 from data_modules.records import Question
 from vqa_enrich.errors import UserError, some_of
-from vqa_enrich.nmn.layouts import MAX_QUESTION_CHARACTERS
+from vqa_enrich.limits import MAX_QUESTION_CHARACTERS
 
 
 class _Question(msgspec.Struct, gc=False):

@@ -13,7 +13,7 @@ from jsonargparse import ArgumentParser, Namespace
 
 from lightning_app.agent_options import plain_options
 from lightning_app.last_checkpoint import LAST
-from lightning_app.recipes import default_recipe, with_bases
+from lightning_app.recipes import dataset_options, default_recipe, with_config_files
 from lightning_app.runs import CONFIG, is_unused
 from vqa_enrich.checkpoint import Checkpoint, Task
 from vqa_enrich.errors import UserError
@@ -65,22 +65,26 @@ def _parse_over_checkpoint(
 ) -> tuple[Namespace, Checkpoint | None]:
     """`whole` says that the options have every setting, and need no recipe beneath them."""
     given = _peek([command, *options])
-    if absent := [name for name in given.config if name.endswith((".yaml", ".yml")) and not Path(name).exists()]:
-        others = ", ".join(sorted(path.stem for path in Path(absent[0]).parent.glob("*.yaml")))
-        raise UserError(
-            f"There is no config file {absent[0]}. " + (f"Choose from: {others}." if others else "Check it.")
-        )
+    options = with_config_files(options)
+    if given.dataset:  # over every recipe, and beneath the options that follow those
+        after_recipes = max((i + 1 for i, option in enumerate(options) if option.startswith("--config=")), default=0)
+        options[after_recipes:after_recipes] = dataset_options(given.dataset)
+    if given.start_from and not whole and (command != "fit" or given.ckpt_path):
+        raise UserError("--start_from begins a new `fit`. Leave it out, and name the checkpoint with --ckpt_path.")
 
-    options = with_bases(options)
-    checkpoint = Checkpoint.read(given.ckpt_path) if given.ckpt_path not in (None, "null") else None
-    if checkpoint and not whole:  # so that the checkpoint alone is a whole command
-        options = ["--config", default_recipe(checkpoint.manifest.task), "--run.link=null", *options]
-    elif not options:
-        raise UserError(f"`{command}` needs a recipe or a checkpoint, such as --config conf/vqa/default.yaml.")
+    named = given.ckpt_path if given.ckpt_path not in (None, "null") else given.start_from
+    checkpoint = Checkpoint.read(named) if named else None
+    if checkpoint and not whole and not (given.start_from and given.config):  # the checkpoint alone is a whole command
+        link = [] if given.start_from else ["--run.link=null"]
+        options = ["--config", default_recipe(checkpoint.manifest.task), *link, *options]
+    elif not options or (given.dataset and not given.config):
+        raise UserError(f"`{command}` needs a recipe or a checkpoint, such as --config vqa/default.")
     # --print_config ends the program, so with a checkpoint it must wait for the second parse.
     config = _parse(parser, [command, *(o for o in options if not (checkpoint and o.startswith("--print_config")))])
 
-    if path := config[command].ckpt_path:
+    if (path := config[command].ckpt_path) and Path(path).is_dir():
+        raise UserError(f"{path} is an export, and --ckpt_path takes a .ckpt file. Train on from it with --start_from.")
+    if path := path or config[command].start_from:
         checkpoint = checkpoint or Checkpoint.read(path)
         module = config[command].model.class_path
         checkpoint.require(next((task for task, name in _MODULES.items() if name == module), None))
@@ -90,7 +94,7 @@ def _parse_over_checkpoint(
         raise UserError(f"`{command}` needs a trained model. Add --ckpt_path, such as runs/vqa.ckpt.")
 
     # The links under runs/ move on, and the saved config must keep its meaning.
-    for key in (f"{command}.ckpt_path", f"{command}.model.init_args.captioner"):
+    for key in (f"{command}.ckpt_path", f"{command}.start_from", f"{command}.model.init_args.captioner"):
         if config.get(key) and Path(config[key]).is_symlink():
             config[key] = str(Path(config[key]).resolve())
     return config, checkpoint
@@ -100,6 +104,8 @@ def _peek(args: list[str]) -> argparse.Namespace:
     peek = argparse.ArgumentParser(f"vqa-enrich {args[0]}", add_help=False, allow_abbrev=False)
     peek.add_argument("--ckpt_path")
     peek.add_argument("--resume")
+    peek.add_argument("--start_from")
+    peek.add_argument("--dataset")
     peek.add_argument("--config", "-c", action="append", default=[])
     return peek.parse_known_args(args[1:])[0]
 
@@ -109,7 +115,7 @@ def _parse(parser: ArgumentParser, args: list[str]) -> Namespace:
         config = parser.parse_args(list(map(_with_null_as_json, args)))
     except argparse.ArgumentError as error:
         raise UserError(_unknown_option(parser, args, str(error)) or _in_short(str(error))) from error
-    config[args[0]].base = None  # a saved config has every setting, and needs no other file
+    config[args[0]].base = config[args[0]].dataset = None  # a saved config has every setting, and needs no other file
     return config
 
 

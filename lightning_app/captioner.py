@@ -21,7 +21,9 @@ from vqa_enrich.captioning.bert_weights import check_fit
 from vqa_enrich.captioning.captioner import Captioner, CaptionerSettings, untrained_captioner
 from vqa_enrich.captioning.self_critical import Reward, SelfCriticalSettings, self_critical_loss
 from vqa_enrich.errors import require_fraction
+from vqa_enrich.growing import inherit_weights
 from vqa_enrich.metrics.accumulators import CaptionScores, TokenAccuracy
+from vqa_enrich.metrics.captions import rouge_l
 from vqa_enrich.vocabulary import PAD, UNKNOWN
 
 
@@ -34,6 +36,7 @@ class CaptionerModule(TaskModule[CaptionerSettings, str]):
 
     task = "captioner"
     score_names = ("cider", "bleu1", "bleu2", "bleu3", "bleu4", "rouge_l", "token_accuracy")
+    merit_name = "rouge_l"
     network: Captioner
 
     def __init__(
@@ -60,13 +63,24 @@ class CaptionerModule(TaskModule[CaptionerSettings, str]):
             some = evenly_spaced(len(split.paths), 256)
             yield Encoding(self.encoder, [split.paths[i] for i in some], [split.digests[i] for i in some])
 
-    def build_network(self, train: Split[str]) -> Captioner:
+    def build_network(self, train: Split[str], start: Captioner | None) -> Captioner:
+        if start:
+            return self._grown(start, train)
         (encoding,) = self.encodings(train)
         features = cached_features(*encoding)
         network = untrained_captioner(self.settings, train.items, features.channels)
         network.standardize.fit(features.sample())
         if self.settings.decoder.is_grounded and (vectors := self.word_vectors(network.words.words)) is not None:
             network.decoder.grounding.text_space.fit(vectors, network.standardize, features.sample(256))
+        return network
+
+    def _grown(self, start: Captioner, train: Split[str]) -> Captioner:
+        known = start.words.words
+        network = untrained_captioner(self.settings, train.items, start.channels, known)
+        inherit_weights(network, start)
+        new = network.words.words[len(known) :]
+        if new and self.settings.decoder.is_grounded and (vectors := self.word_vectors(new)) is not None:
+            network.decoder.grounding.text_space.add(vectors)
         return network
 
     def setup(self, stage: str) -> None:
@@ -136,7 +150,8 @@ class CaptionerModule(TaskModule[CaptionerSettings, str]):
 
     def samples(self, batch: CaptionBatch, split: Split[str]) -> list[Sample]:
         examples = (split.examples[image] for image in batch.images.tolist())
+        captions = (row["caption"] for row in self.results(batch, split))
         return [
-            Sample(photo.path, {"caption": row["caption"], "references": "\n".join(references)})
-            for (photo, references), row in zip(examples, self.results(batch, split), strict=True)
+            Sample(photo.path, {"caption": caption, "references": " / ".join(references)}, rouge_l(caption, references))
+            for (photo, references), caption in zip(examples, captions, strict=True)
         ]

@@ -1,6 +1,7 @@
 """`fit`, `validate`, `test` and `predict`: stock LightningCLI, with a folder and a report for each run."""
 
 import json
+import logging
 import sys
 from collections.abc import Sequence
 from contextlib import ExitStack, redirect_stdout
@@ -19,11 +20,12 @@ from data_modules.base import PhotoDataModule
 from lightning_app.arguments import parse_command
 from lightning_app.default_captioner import default_captioner
 from lightning_app.default_index import default_index
-from lightning_app.last_checkpoint import LAST, LastCheckpoint, WholeCheckpoints
+from lightning_app.last_checkpoint import LAST, LastCheckpoint, WholeCheckpoints, add_scores
 from lightning_app.length import TrainingLength, require_last_step
 from lightning_app.metrics_file import MetricsFile
 from lightning_app.position import stored_position
 from lightning_app.ranks import is_first_process, stop_other_ranks
+from lightning_app.report import Gallery, write_report
 from lightning_app.runs import (
     SCORES,
     RunSettings,
@@ -36,13 +38,15 @@ from lightning_app.runs import (
 from lightning_app.saving import replace_file
 from lightning_app.submissions import write_results
 from lightning_app.tables import score_table
-from lightning_app.task import TaskModule
+from lightning_app.task import TaskModule, scores_all
 from lightning_app.tracking import Tracking
 from lightning_app.trainer_options import RunStart, keep_in, trainer_options
 from lightning_app.vqa import VQAModule
 from vqa_enrich.checkpoint import Checkpoint
 from vqa_enrich.errors import UserError
 from vqa_enrich.metrics.accumulators import headline
+
+log = logging.getLogger(__name__)
 
 _PRECISIONS = ("32-true", "bf16-mixed", "16-mixed")  # those that keep the weights in float32
 
@@ -55,7 +59,7 @@ class TrainingCLI(LightningCLI):
         self.folder: Path | None = None
         self.scores: dict[str, dict[str, float]] = {}
         self._tracking: Tracking | None = None
-        self._command = args[0]
+        self._command, self._gallery = args[0], Gallery()
         parsing = {"exit_on_error": False, "allow_abbrev": False}
         with ExitStack() as self._cleanups:
             super().__init__(
@@ -84,6 +88,8 @@ class TrainingCLI(LightningCLI):
 
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         parser.add_argument("--base", type=str | None, help="In a config file: another one, which is read first.")
+        parser.add_argument("--dataset", type=str | None, help="A data set's name, such as coco, or your own table.")
+        parser.add_argument("--start_from", type=str | None, help="A checkpoint or export: train it on new data.")
         parser.add_argument("--resume", type=str | None, help="A run's folder: go on from its last checkpoint.")
         parser.add_argument("--run", type=RunSettings, default=RunSettings())
         parser.add_lightning_class_args(TrainingLength, "length")
@@ -117,7 +123,7 @@ class TrainingCLI(LightningCLI):
         self.run: RunSettings = config.run
         self.runs = Path(config.trainer.default_root_dir or "runs").expanduser()
         if self._checkpoint:
-            self.model.restore(self._checkpoint)
+            (self.model.restore if config.ckpt_path else self.model.start_from)(self._checkpoint)
         self.model.require_suitable(self.datamodule, [config.checkpoint.monitor, config.early_stopping.monitor])
 
         folder = self._open_folder(config.resume)
@@ -134,7 +140,7 @@ class TrainingCLI(LightningCLI):
             config.length = Callback()
 
         loggers: list[Logger] = [MetricsFile(folder, stored_position(folder / LAST) if resumed else (0, 0))]
-        callbacks: list[Callback] = [] if config.trainer.fast_dev_run else [RunStart(self._save_config)]
+        callbacks: list[Callback] = [] if config.trainer.fast_dev_run else [RunStart(self._save_config), self._gallery]
         if self.run.wandb and not config.trainer.fast_dev_run:
             self._tracking = tracking = Tracking(folder)
             self._cleanups.push(lambda error, *_: tracking.finish(failed=error is not None))
@@ -193,6 +199,8 @@ class TrainingCLI(LightningCLI):
             self.trainer.save_checkpoint(best, weights_only=False)
         for split in self.datamodule.splits_for("fit")[1:]:
             self._score(split, model=self.model, datamodule=self.datamodule, ckpt_path=best)
+        if "test" in self.scores and self.trainer.is_global_zero and scores_all(self.trainer.limit_test_batches):
+            add_scores(Path(best), self.datamodule.describe("test"), headline(self.scores["test"]))
         if self.run.link and self.trainer.is_global_zero:
             point_link(self.runs / self.run.link, Path(best))
         self._report(f"Best checkpoint: {best}")
@@ -227,5 +235,6 @@ class TrainingCLI(LightningCLI):
     def _report(self, *notes: str) -> None:
         if self.folder:
             replace_file(self.folder / SCORES, json.dumps(self.scores, indent=2).encode())
+            log.info("The run's report is %s", write_report(self.folder, self.model, self.scores, self._gallery))
             shown = {split: headline(scores) for split, scores in self.scores.items()}
             print(*([score_table(shown)] if shown else []), *notes, sep="\n")

@@ -1,18 +1,14 @@
 """The subcommands that work with models and data. Their docstrings are their help."""
 
-import json
 import logging
 import warnings
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Literal
 
-import vqa_enrich
 from data_modules.archives import DBPEDIA_ABSTRACTS, DBPEDIA_TYPES, Dataset, official_splits
-from data_modules.files import visible_files
 from vqa_enrich.errors import Stopped, UserError, first_line
 from vqa_enrich.nmn.layouts import LayoutSettings, check_question, make_layout
-
-_IMAGE_SUFFIXES = {".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff"}
 
 # Lightning's advice on what we do on purpose.
 _EXPECTED_WARNINGS = (
@@ -66,25 +62,21 @@ def sweep(file: Path, trials: int | None, folder: Path | None, options: list[str
     run_sweep(file, folder, trials, options)
 
 
-def caption(model: Path, images: list[Path], as_json: bool) -> None:
-    """Caption images. Prints a line an image: its path, a tab and the caption."""
-    from tqdm import tqdm
+def export(model: Path, folder: Path, index: Path | None) -> None:
+    """Write a folder that holds all of a model, with a card, and opens with no network."""
+    from lightning_app.export import export_model
 
-    paths = [path for given in images for path in (_images_in(given) if given.is_dir() else [given])]
-    captions = vqa_enrich.load(model).stream_captions(paths)
-    for path, text in zip(paths, tqdm(captions, "Captioning", len(paths), delay=3), strict=True):
-        tqdm.write(json.dumps({"image": str(path), "caption": text}) if as_json else f"{path}\t{text}")
+    export_model(model, folder.expanduser(), index)
+    print(folder)
 
 
-def ask(
-    model: Path, image: Path, question: str, choices: list[str], caption: str | None, index: Path | None, as_json: bool
-) -> None:
-    """Answer a question about an image. Prints the answer; --json adds its confidence and what the model read."""
-    check_question(question)
-    answer = vqa_enrich.load(model, index=index).ask(image, question, choices, caption)
-    alternatives = [alternative._asdict() for alternative in answer.alternatives]
-    row = {"image": str(image), "question": question, **answer._asdict(), "alternatives": alternatives}
-    print(json.dumps(row) if as_json else answer.answer)
+def serve(model: Path, host: str, port: int, index: Path | None) -> None:
+    """Serve a web page and an HTTP API for a model, to this machine alone unless --host says otherwise."""
+    if not all(map(find_spec, ("gradio", "fastapi", "uvicorn"))):
+        raise UserError("Serving needs Gradio. Run `make serve`, or install vqa-enrich with its extra [serve].")
+    from lightning_app.web.server import run_server
+
+    run_server(model, host, port, index)
 
 
 def layout(question: str, parse: Literal["short", "longest"]) -> None:
@@ -131,10 +123,3 @@ def demo(folder: Path, config: str | None) -> None:
     from lightning_app.demo import run_demo
 
     run_demo(folder, config)
-
-
-def _images_in(folder: Path) -> list[Path]:
-    found = [path for path in visible_files(folder) if path.suffix.lower() in _IMAGE_SUFFIXES]
-    if not found:
-        raise UserError(f"{folder} has no images. Name a folder of JPEG or PNG files.")
-    return found

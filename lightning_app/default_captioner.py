@@ -20,25 +20,30 @@ log = logging.getLogger(__name__)
 
 
 def default_captioner(runs: Path, data: PhotoDataModule[Any], recipe: str | None, trainer: Trainer) -> Path:
-    """The latest default captioner. If there is none, one is trained on COCO with the VQA run's split."""
-    link = runs / "captioner.ckpt"
+    """The latest default captioner. If there is none, one is trained: for a table on Flickr8k, and else on COCO."""
+    link, dataset = runs / "captioner.ckpt", "flickr8k" if data.dataset == "own" else "coco"
     if not link.exists():
         data.prepare("fit")  # a fault in the VQA files must not wait for the captioner
         with FileLock(runs / ".captioner.lock"):  # one of the ranks or agents trains it, and the others wait
             if not link.exists():
-                log.info("There is no %s, so a captioner is trained on COCO first", link)
-                _train(link, data, recipe, trainer)
+                log.info(
+                    "There is no %s, so a captioner is trained on %s first",
+                    link,
+                    "COCO" if dataset == "coco" else "Flickr8k",
+                )
+                _train(link, dataset, data, recipe, trainer)
     return link.resolve()
 
 
-def _train(link: Path, data: PhotoDataModule[Any], recipe: str | None, trainer: Trainer) -> None:
-    shared = {"root": data.root, "holdout": data.holdout, "download": data.download, "mirror": data.mirror}
+def _train(link: Path, dataset: str, data: PhotoDataModule[Any], recipe: str | None, trainer: Trainer) -> None:
+    holdout = data.holdout if dataset == "coco" else None  # VQA's photos are COCO's
+    shared = {"root": data.root, "holdout": holdout, "download": data.download, "mirror": data.mirror}
     arguments = [
-        *("--config", recipe or default_recipe("captioner"), "--config", data_config("coco")),
+        *("--config", recipe or default_recipe("captioner"), "--config", data_config(dataset)),
         *(f"--data.{name}={value}" for name, value in shared.items() if value is not None),
     ]
     # The same command finds the same folder, so a kill loses none of this training either.
-    folder = link.parent / f"captioner-coco-{digest(map(os.fsencode, arguments))[:8]}"
+    folder = link.parent / f"captioner-{dataset}-{digest(map(os.fsencode, arguments))[:8]}"
     on_cpu = trainer.strategy.root_device.type == "cpu"
     arguments += [
         f"--trainer.accelerator={'cpu' if on_cpu else 'auto'}",

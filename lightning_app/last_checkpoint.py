@@ -15,6 +15,7 @@ from lightning.pytorch.plugins import TorchCheckpointIO
 
 from lightning_app.saving import replace_file
 from vqa_enrich.errors import Stopped, UserError
+from vqa_enrich.exported import MANIFEST_KEY
 
 LAST = Path("checkpoints/last.ckpt")  # in a run's folder
 _SHORTEST_EPOCH_SECONDS = 1  # quicker ones are sooner trained again than saved
@@ -27,6 +28,12 @@ class WholeCheckpoints(TorchCheckpointIO):
         content = io.BytesIO()
         torch.save(checkpoint, content)
         replace_file(Path(path), content.getbuffer())
+
+
+def add_scores(path: Path, measured_on: str, scores: dict[str, float]) -> None:
+    checkpoint = torch.load(path, map_location="cpu", weights_only=True)
+    checkpoint[MANIFEST_KEY]["scores"][measured_on] = scores
+    WholeCheckpoints().save_checkpoint(checkpoint, path)
 
 
 class LastCheckpoint(Checkpoint):

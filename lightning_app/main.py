@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Any, get_args
 
 from data_modules.archives import Dataset
-from lightning_app import commands, scoring
-from vqa_enrich.errors import Stopped, UserError
+from lightning_app import asking, commands, scoring
+from vqa_enrich.errors import SomeFailed, Stopped, UserError
 
 _TRAINING = {
-    "fit": "Train a model from a recipe: --config conf/vqa/default.yaml. Go on with one: --resume FOLDER.",
+    "fit": "Train a model from a recipe: --config vqa/default. Go on with one: --resume FOLDER.",
     "validate": "Score a checkpoint on the validation split.",
     "test": "Score a checkpoint on the test split.",
     "predict": "Write a checkpoint's captions or answers for a split, in the official results format.",
@@ -35,6 +35,12 @@ def main(args: Sequence[str] | None = None) -> int:
     except UserError as error:
         print(f"error: {error}", file=sys.stderr)
         return 2
+    except SomeFailed as failures:
+        print(f"error: {failures}", file=sys.stderr)
+        return 1
+    except BrokenPipeError:  # as after `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
     except Stopped as stop:
         print(stop, file=sys.stderr)
         return stop.status
@@ -44,13 +50,16 @@ def main(args: Sequence[str] | None = None) -> int:
 
 
 def _parse(args: list[str]) -> dict[str, Any]:
+    parser, subcommands = _parser()
+    if args[:1] in (["caption"], ["ask"]):  # their lists of images or questions may follow an option
+        return vars(subcommands.choices[args[0]].parse_intermixed_args(args[1:]))
     if args[:1] != ["sweep"]:
-        return vars(_parser().parse_args(args))
-    known, for_fit = _parser().parse_known_args(args)
+        return vars(parser.parse_args(args))
+    known, for_fit = parser.parse_known_args(args)
     return vars(known) | {"options": for_fit}
 
 
-def _parser() -> argparse.ArgumentParser:
+def _parser() -> tuple[argparse.ArgumentParser, Any]:
     parser = argparse.ArgumentParser("vqa-enrich", description="Train and use an image captioner and a VQA model.")
     subcommands = parser.add_subparsers(metavar="COMMAND", required=True)
     for name, summary in _TRAINING.items():
@@ -61,17 +70,31 @@ def _parser() -> argparse.ArgumentParser:
     sweep.add_argument("--trials", type=int, help="in all; default: the file's run_cap, its whole grid, or 20")
     sweep.add_argument("--folder", type=Path, help="default: runs/sweep-NAME")
 
-    caption = _add(subcommands, "caption", commands.caption, json=True)
-    caption.add_argument("model", metavar="MODEL", type=Path, help="a captioner's or a VQA model's checkpoint")
-    caption.add_argument("images", metavar="IMAGE_OR_FOLDER", type=Path, nargs="+")
+    caption = _add_for_model(subcommands, "caption", asking.caption, json=True)
+    caption.add_argument("images", metavar="IMAGE_OR_FOLDER", type=Path, nargs="*")
 
-    ask = _add(subcommands, "ask", commands.ask, json=True)
-    ask.add_argument("model", metavar="MODEL", type=Path, help="a VQA model's checkpoint")
-    ask.add_argument("image", metavar="IMAGE", type=Path)
-    ask.add_argument("question", metavar="QUESTION")
+    ask = _add_for_model(subcommands, "ask", asking.ask, json=True)
+    ask.add_argument("image", metavar="IMAGE_OR_FOLDER", type=Path, nargs="?")
+    ask.add_argument("questions", metavar="QUESTION", nargs="*")
+    ask.add_argument("--explain", metavar="FILE.html", type=Path, help="write a page that shows why")
     ask.add_argument("--choices", metavar="ANSWER", nargs="+", default=[], help="answer with the best of these")
     ask.add_argument("--caption", metavar="TEXT", help="a caption to read instead of the captioner's")
-    ask.add_argument("--index", metavar="FOLDER", type=Path, help="the model's knowledge index, if it has moved")
+    for command, columns in ((caption, "an image column"), (ask, "image and question columns")):
+        command.add_argument("--table", metavar="FILE", type=Path, help=f"CSV, TSV or JSON Lines with {columns}")
+        command.add_argument(
+            "--images", dest="folder", type=Path, help="where the table's paths start; default: beside it"
+        )
+
+    serve = _add_for_model(subcommands, "serve", commands.serve)
+    serve.add_argument("--host", default="127.0.0.1", help="default: 127.0.0.1")
+    serve.add_argument("--port", type=int, default=7860, help="default: 7860; 0 takes a free one")
+
+    export = _add_for_model(subcommands, "export", commands.export)
+    export.add_argument("folder", metavar="FOLDER", type=Path, help="a new one")
+    for command in (ask, serve, export):
+        command.add_argument(
+            "--index", metavar="FOLDER", type=Path, help="the model's knowledge index, if it has moved"
+        )
 
     layout = _add(subcommands, "layout", commands.layout)
     layout.add_argument("question", metavar="QUESTION")
@@ -109,6 +132,12 @@ def _parser() -> argparse.ArgumentParser:
     demo = _add(subcommands, "demo", commands.demo)
     demo.add_argument("--folder", type=Path, default=Path("runs/demo"), help="default: runs/demo")
     demo.add_argument("--config", metavar="FILE", help="settings to lay over both recipes")
+    return parser, subcommands
+
+
+def _add_for_model(subcommands: Any, name: str, command: Callable[..., None], json: bool = False) -> Any:
+    parser = _add(subcommands, name, command, json)
+    parser.add_argument("model", metavar="MODEL", type=Path, help="a checkpoint, or an export's folder")
     return parser
 
 

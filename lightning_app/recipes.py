@@ -1,5 +1,6 @@
 """Where the shipped configuration files lie, and how one builds on another."""
 
+import json
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -20,15 +21,47 @@ def data_config(dataset: str) -> str:
     return str(CONF / "data" / f"{dataset}.yaml")
 
 
-def with_bases(options: Sequence[str]) -> list[str]:
-    """Before each --config whose file names a `base`, one more --config for that."""
-    expanded = []
-    for option, following in zip(options, [*options[1:], ""], strict=False):
+def with_config_files(options: Sequence[str]) -> list[str]:
+    """Each --config gives its file's path, after one more --config for each `base` that the file builds on."""
+    expanded, remaining = [], iter(options)
+    for option in remaining:
         name, equals, value = option.partition("=")
-        if name in ("--config", "-c"):
-            expanded += [f"--config={base}" for base in _bases(Path(value if equals else following))]
-        expanded.append(option)
+        if name in ("--config", "-c") and (value := value if equals else next(remaining, "")):
+            files = [value] if value.lstrip().startswith("{") else [*_bases(recipe := _find(value)), recipe]
+            expanded += [f"--config={file}" for file in files]
+        else:
+            expanded.append(option)
     return expanded
+
+
+def dataset_options(dataset: str) -> list[str]:
+    """For a public data set's name, or a table's path."""
+    if Path(data_config(dataset)).is_file() and Path(dataset).name == dataset:
+        return [f"--config={data_config(dataset)}"]
+    if not Path(dataset).expanduser().is_file():
+        raise UserError(
+            f"There is no data set or table {dataset}. Name a table's file, or one of: {_stems(CONF / 'data')}."
+        )
+    own = {"data": {"class_path": "data_modules.own.OwnDataModule", "init_args": {"file": dataset}}}
+    return [f"--config={json.dumps(own, ensure_ascii=False)}"]
+
+
+def _find(name: str) -> Path:
+    """A file of that name, or else the shipped one: vqa/nmn, vqa/nmn.yaml or conf/vqa/nmn.yaml."""
+    typed = Path(name).expanduser()
+    if typed.exists():
+        return typed
+    shipped = CONF / f"{name.removeprefix('conf/').removesuffix('.yaml')}.yaml"
+    if shipped.is_file():
+        return shipped
+    others = _stems(typed.parent) or _stems(shipped.parent)
+    raise UserError(
+        f"There is no config file {name}. " + (f"Choose from: {others}." if others else "Name one such as vqa/default.")
+    )
+
+
+def _stems(folder: Path) -> str:
+    return ", ".join(sorted(path.stem for path in folder.glob("*.yaml")))
 
 
 def _bases(recipe: Path) -> list[Path]:

@@ -2,11 +2,14 @@
 
 import json
 import logging
+import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from data_modules.vqa_format import Annotation, read_annotations, read_answer_results
+from data_modules.files import read_text
+from data_modules.vqa_format import read_annotations, read_answer_results
+from lightning_app.matching import AnswerTable, Truth, answers_by_id, captions_and_references
 from lightning_app.tables import score_table
 from vqa_enrich.errors import UserError, some_of
 from vqa_enrich.metrics.vqa import Graded, credit, vqa_scores
@@ -15,13 +18,17 @@ log = logging.getLogger(__name__)
 
 
 def score_captions(results: Path, references: Path, as_json: bool) -> None:
-    """BLEU-1..4, ROUGE-L and CIDEr-D, times 100, over the images in RESULTS. Both files are in COCO's formats."""
+    """BLEU-1..4, ROUGE-L and CIDEr-D, times 100, over the images in RESULTS. Takes COCO's formats or tables."""
     from data_modules.coco_format import read_caption_results, read_references
     from vqa_enrich.metrics.captions import caption_scores
 
-    captions, truths = read_caption_results(results), read_references(references)
+    truths: Mapping[str, list[str]]
+    if _is_list(results) and _has_annotations(references):
+        captions, truths = read_caption_results(results), read_references(references)
+    else:
+        captions, truths = captions_and_references(results, references)
     if unknown := [image for image in captions if image not in truths]:
-        raise UserError(f"{references} has no caption for image_id {some_of(unknown)} of {results}. Check the split.")
+        raise UserError(f"{references} has no caption for the image {some_of(unknown)} of {results}. Check the split.")
     if len(captions) < len(truths):
         log.info("Scoring the %s images in %s, of %s in %s", len(captions), results, len(truths), references)
     scores = caption_scores(list(captions.values()), [truths[image] for image in captions])
@@ -31,21 +38,19 @@ def score_captions(results: Path, references: Path, as_json: bool) -> None:
 def score_vqa(
     results: Path, annotations: Path, as_json: bool, subset: bool, question_types: bool, against: Path | None
 ) -> None:
-    """The official VQA accuracy, times 100, or exact match where a question has one answer. Takes VQA's formats."""
-    truths = read_annotations(annotations)
-    graded = grade(results, truths, annotations, subset)
+    """The official VQA accuracy, times 100, or exact match with one answer. Takes VQA's formats or tables."""
+    key = AnswerKey(annotations)
+    graded = key.grade(results, subset)
     scores = vqa_scores(list(graded.values()))
     headline = {"overall": scores.overall} | scores.by_answer_type
     if against:
         from vqa_enrich.metrics.bootstrap import paired_bootstrap
 
-        others = grade(against, truths, annotations, subset)
+        others = key.grade(against, subset)
         if unpaired := sorted(graded.keys() ^ others.keys()):
-            raise UserError(
-                f"Only one of {results} and {against} answers question_id {some_of(unpaired)}. Use one split."
-            )
+            raise UserError(f"Only one of {results} and {against} answers {key.name(unpaired)}. Use one split.")
         gains = {question: graded[question].credit - others[question].credit for question in graded}
-        headline |= paired_bootstrap(*sums_by_image(gains, truths))._asdict()
+        headline |= paired_bootstrap(*key.sums_by_image(gains))._asdict()
     if as_json:
         detail = {"question_types": scores.by_question_type} if question_types else {}
         print(json.dumps({**headline, "metric": scores.metric, **detail}))
@@ -55,25 +60,59 @@ def score_vqa(
             print("", score_table({scores.metric: scores.by_question_type}), sep="\n")
 
 
-def grade(results: Path, truths: Mapping[int, Annotation], annotations: Path, subset: bool) -> dict[int, Graded]:
-    answers = read_answer_results(results)
-    if unknown := [question for question in answers if question not in truths]:
-        raise UserError(f"{annotations} has no question_id {some_of(unknown)} of {results}. Check the split.")
-    if not subset and (unanswered := [question for question in truths if question not in answers]):
-        raise UserError(
-            f"{results} doesn't answer question_id {some_of(unanswered)} of {annotations}. "
-            "Answer them, or add --subset to score the others alone."
+class AnswerKey:
+    """The true answers, from VQA's annotations or from a table."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._table = path, None if _has_annotations(path) else AnswerTable(path)
+        self._truths = (
+            self._table.truths
+            if self._table
+            else {
+                question: Truth(
+                    str(question),
+                    (question,) if a.image_id is None else a.image_id,
+                    a.texts(),
+                    a.answer_type,
+                    a.question_type,
+                )
+                for question, a in read_annotations(path).items()
+            }
         )
-    pairs = ((answer, truths[question]) for question, answer in answers.items())
-    return {
-        t.question_id: Graded(credit(a, t.texts()), len(t.answers), t.answer_type, t.question_type) for a, t in pairs
-    }
+
+    def grade(self, results: Path, subset: bool) -> dict[int, Graded]:
+        truths = self._truths
+        if self._table:
+            answers = self._table.answers_in(results)
+        else:
+            answers = read_answer_results(results) if _is_list(results) else answers_by_id(results)
+        if unknown := [question for question in answers if question not in truths]:
+            raise UserError(f"{self._path} has no question_id {some_of(unknown)} of {results}. Check the split.")
+        if not subset and (unanswered := [question for question in truths if question not in answers]):
+            raise UserError(
+                f"{results} doesn't answer {self.name(unanswered)} of {self._path}. "
+                "Answer them, or add --subset to score the others alone."
+            )
+        given = ((question, answer, truths[question]) for question, answer in answers.items())
+        return {q: Graded(credit(a, t.answers), len(t.answers), t.answer_type, t.question_type) for q, a, t in given}
+
+    def name(self, questions: Sequence[int]) -> str:
+        return f"{'' if self._table else 'question_id '}{some_of([self._truths[q].label for q in questions])}"
+
+    def sums_by_image(self, values: Mapping[int, float]) -> tuple[list[float], list[int]]:
+        """The sum and the count of each image's values. A question whose image is not given stands alone."""
+        groups = defaultdict(list)
+        for question in sorted(values):
+            groups[self._truths[question].image].append(values[question])
+        return list(map(sum, groups.values())), list(map(len, groups.values()))
 
 
-def sums_by_image(values: Mapping[int, float], truths: Mapping[int, Annotation]) -> tuple[list[float], list[int]]:
-    """The sum and the count of each image's values. A question whose image is not given stands alone."""
-    groups = defaultdict(list)
-    for question in sorted(values):
-        image = truths[question].image_id
-        groups[(question,) if image is None else image].append(values[question])
-    return list(map(sum, groups.values())), list(map(len, groups.values()))
+def _is_list(path: Path) -> bool:
+    """As the official results files are."""
+    return read_text(path).lstrip().startswith("[")
+
+
+def _has_annotations(path: Path) -> bool:
+    """As the official files of truths have."""
+    text = read_text(path).lstrip()
+    return text.startswith("{") and re.search(r'"annotations"\s*:', text) is not None

@@ -22,6 +22,11 @@ def write_results(folder: Path, data: PhotoDataModule[Any], rows: Iterable[dict[
     split = data.split(data.predict_split)
     ids = [item.id for item in split.items] if data.task == "vqa" else [example.photo.id for example in split.examples]
     by_id = {next(iter(row.values())): row for row in rows}
+    if data.dataset == "own":  # `score` matches a table's rows by these
+        for photo, items in split.examples:
+            asked = {question.id: {"question": question.text} for question in items} if data.task == "vqa" else None
+            for id_, more in (asked or {photo.id: {}}).items():
+                by_id.get(id_, {}).update(image=str(photo.path), **more)
     results = json.dumps([by_id[id_] for id_ in ids if id_ in by_id]).encode()
     replace_file(folder / "results.json", results)
     if len(by_id) == len(ids):  # a server takes a whole set only

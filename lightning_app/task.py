@@ -28,8 +28,9 @@ from lightning_app.optimization import Optimization
 from lightning_app.overrides import Settings, settings_for_checkpoint
 from lightning_app.position import note_step_size, set_position
 from lightning_app.ranks import waiting_for_all_ranks
-from vqa_enrich.checkpoint import MANIFEST_KEY, Checkpoint, Task, manifest_entry
+from vqa_enrich.checkpoint import Checkpoint, Task, manifest_entry
 from vqa_enrich.errors import UserError
+from vqa_enrich.exported import MANIFEST_KEY
 from vqa_enrich.metrics.accumulators import headline
 from vqa_enrich.provenance import TrainingImages
 from vqa_enrich.vision.encoder import FrozenEncoder
@@ -41,11 +42,13 @@ _OPTIMIZER_KEY = "optimization"
 class Sample(NamedTuple):
     photo: Path
     columns: dict[str, Any]
+    merit: float  # from 0 for a wrong prediction to 1
 
 
 class TaskModule(LightningModule, ABC, Generic[Settings, Item]):
     task: ClassVar[Task]
     score_names: ClassVar[tuple[str, ...]]
+    merit_name: ClassVar[str]  # of a sample
     network: Any
 
     def __init__(self, network: Settings, optimization: Optimization) -> None:
@@ -54,9 +57,12 @@ class TaskModule(LightningModule, ABC, Generic[Settings, Item]):
         self.optimization = optimization
         self.trained_on: TrainingImages | None = None  # set together with `network`
         self.scores: dict[str, float] = {}  # of the latest validation or test, in full
+        self._starting = False  # whether `network` has yet to grow by the new data's words
+        self._measured: tuple[int, dict[str, dict[str, float]]] = 0, {}  # the step, and the scores after it
 
     @abstractmethod
-    def build_network(self, train: Split[Item]) -> Any: ...
+    def build_network(self, train: Split[Item], start: Any) -> Any:
+        """From nothing, or from the trained network `start`, to which the split's new words are added."""
 
     @abstractmethod
     def encodings(self, split: Split[Item]) -> Iterable[Encoding]:
@@ -89,9 +95,7 @@ class TaskModule(LightningModule, ABC, Generic[Settings, Item]):
         return self.trainer.datamodule  # type: ignore[attr-defined]
 
     def require_suitable(self, data: PhotoDataModule[Any], monitors: Iterable[str | None]) -> None:
-        if data.task != self.task:
-            choices = "flickr8k or coco" if self.task == "captioner" else "vqa1, vqa2 or okvqa"
-            raise UserError(f"{data.dataset} is not data for the {self.task} task. Set DATASET to {choices}.")
+        data.use_for(self.task)
         self.settings.pinned()  # refuses an unknown encoder or index
         logged: list[str] = [f"val/{name}" for name in self.score_names]
         if unknown := set(monitors) - {*logged, None}:
@@ -102,6 +106,11 @@ class TaskModule(LightningModule, ABC, Generic[Settings, Item]):
         self.network = checkpoint.network(self.settings)
         self.trained_on = checkpoint.manifest.trained_on
 
+    def start_from(self, checkpoint: Checkpoint) -> None:
+        """The next fit begins with its weights, and learns new words and answers on a schedule of its own."""
+        self.restore(checkpoint)
+        self._starting = True
+
     def prepare_data(self) -> None:
         """Every check comes before the long work of filling the cache."""
         stage = self.data.stage
@@ -111,7 +120,16 @@ class TaskModule(LightningModule, ABC, Generic[Settings, Item]):
         for split in splits:
             if split.name != "train" and stage != "predict":
                 self.refuse_leaks(split)
+        if stage == "fit" and self.trained_on and not self._starting and self.data.dataset == "own":
+            self._refuse_new_photos(splits[0], self.trained_on)
         require_room(encoding for split in splits for encoding in self.encodings(split))
+
+    def _refuse_new_photos(self, train: Split[Item], trained_on: TrainingImages) -> None:
+        if new := len(train.examples) - trained_on.count_among(train.image_names()):
+            raise UserError(
+                f"{self.data.title} has {new:,} training photos that are new to the checkpoint, and a run that goes on "
+                "can't learn new words. Start a new one from it, with FROM (--start_from)."
+            )
 
     def refuse_leaks(self, split: Split[Item]) -> None:
         if self.trained_on and (seen := self.trained_on.count_among(split.image_names())):
@@ -144,9 +162,10 @@ class TaskModule(LightningModule, ABC, Generic[Settings, Item]):
 
     def _prepare_training(self, train: Split[Item]) -> None:
         images = TrainingImages.of(self.data.describe_training(), (n for names in train.image_names() for n in names))
-        if self.trained_on is None:
+        if self.trained_on is None or self._starting:
             self.settings = self.settings.pinned()
-            self.network = self.build_network(train)
+            self.network = self.build_network(train, self.network if self._starting else None)
+            self._starting = False
         self.trained_on = self.trained_on.merged_with(images) if self.trained_on else images
 
     def on_fit_start(self) -> None:
@@ -193,7 +212,9 @@ class TaskModule(LightningModule, ABC, Generic[Settings, Item]):
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         assert self.trained_on
-        checkpoint[MANIFEST_KEY] = manifest_entry(self.network, self.trained_on, self.held_captioner())
+        step, scores = self._measured
+        current = scores if step == self.global_step else {}
+        checkpoint[MANIFEST_KEY] = manifest_entry(self.network, self.trained_on, self.held_captioner(), current)
         checkpoint[_OPTIMIZER_KEY] = self.optimization.optimizer
         note_step_size(checkpoint, self.trainer)
 
@@ -220,5 +241,12 @@ class TaskModule(LightningModule, ABC, Generic[Settings, Item]):
 
     def _log_scores(self, split: SplitName) -> None:
         self.scores = {name: float(value) for name, value in self.collect_scores(self.data.split(split)).items()}
+        if split == "val" and scores_all(self.trainer.limit_val_batches):
+            self._measured = self.global_step, {self.data.describe(split): headline(self.scores)}
         for name, value in headline(self.scores).items():
             self.log(f"{split}/{name}", value, prog_bar=name in ("cider", "accuracy"), sync_dist=True)
+
+
+def scores_all(limit: int | float) -> bool:
+    """To Lightning, a limit of 1 is one batch and 1.0 is all."""
+    return isinstance(limit, float) and limit == 1

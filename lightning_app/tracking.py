@@ -8,11 +8,10 @@ from typing import Any
 
 from lightning import Callback, Trainer
 from lightning.pytorch.loggers import WandbLogger
-from PIL import Image
 
 from lightning_app.saving import replace_file
 from vqa_enrich.errors import UserError, first_line
-from vqa_enrich.vision.images import read_pixels
+from vqa_enrich.vision.images import read_preview
 
 _SAMPLES = 32
 _PHOTO_SIDE = 224
@@ -56,9 +55,8 @@ class Tracking(Callback):
 
         samples = module.samples(batch, module.data.split(split))[:_SAMPLES]
         # Pixels alone are sent, so a photo's EXIF data stays here.
-        photos = (read_pixels(path, _PHOTO_SIDE, Image.Resampling.BICUBIC) for path, _ in samples)
-        rows = [[wandb.Image(photo), *row.values()] for photo, (_, row) in zip(photos, samples, strict=True)]
-        self.logger.log_table(f"{split}/samples", ["photo", *samples[0].columns], rows)
+        rows = [[wandb.Image(read_preview(path, _PHOTO_SIDE)), *row.values(), merit] for path, row, merit in samples]
+        self.logger.log_table(f"{split}/samples", ["photo", *samples[0].columns, module.merit_name], rows)
 
 
 class _Logger(WandbLogger):

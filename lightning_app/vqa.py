@@ -25,9 +25,11 @@ from lightning_app.task import Sample, TaskModule
 from vqa_enrich.captioning.frozen import FrozenCaptioner
 from vqa_enrich.checkpoint import Checkpoint
 from vqa_enrich.errors import UserError, require_positive
+from vqa_enrich.growing import inherit_weights, joined_vocabularies
 from vqa_enrich.knowledge.index import KnowledgeIndex
 from vqa_enrich.metrics.accumulators import VQAAccuracy
 from vqa_enrich.metrics.vqa import credit
+from vqa_enrich.nmn.answer_classes import commonest_answers
 from vqa_enrich.nmn.inputs import (
     EncodedQuestions,
     FrozenVectors,
@@ -64,6 +66,7 @@ class VQAModule(TaskModule[NMNSettings, Question]):
 
     task = "vqa"
     score_names = ("accuracy", "accuracy/yes/no", "accuracy/number", "accuracy/other")
+    merit_name = "credit"
     network: NMN
 
     def __init__(
@@ -126,7 +129,7 @@ class VQAModule(TaskModule[NMNSettings, Question]):
                 raise UserError(
                     f"The captioner was trained on {seen:,} of the {len(split.examples):,} {split.name} images, so "
                     f"its captions would give answers away. {held.source} had {trained_on.description}. Train one "
-                    "with the same HOLDOUT as this run (make train-captioner DATASET=coco), or name another CAPTIONER."
+                    "with the same HOLDOUT as this run (make train-captioner), or name another CAPTIONER."
                 )
 
     def encodings(self, split: Split[Question]) -> Iterator[Encoding]:
@@ -164,16 +167,29 @@ class VQAModule(TaskModule[NMNSettings, Question]):
     def _caption_temperature(self, split: Split[Question]) -> float:
         return self.caption_temperature if split.name == "train" and self.data.stage == "fit" else 0
 
-    def build_network(self, train: Split[Question]) -> NMN:
+    def build_network(self, train: Split[Question], start: NMN | None) -> NMN:
+        settings, known = self.settings, start.answers if start else []
         text = self._text_read[train.name] = self.read_text(train)
-        vocabularies = nmn_vocabularies(self.settings, text.questions, text.layouts, text.captions, _all_answers(train))
-        if not self.settings.use_features:
-            return NMN(self.settings, vocabularies, channels=0)
-        features = self.features(train)
-        network = NMN(self.settings, vocabularies, features.channels)
-        network.standardize.fit(features.sample())
-        if self.settings.use_text_space and (vectors := self.word_vectors(network.answers)) is not None:
-            network.text_space.fit(vectors, network.standardize, features.sample(256))
+        answers = commonest_answers(_all_answers(train), settings.max_answers, self.data.answers_as_typed, known)
+        vocabularies = nmn_vocabularies(settings, text.questions, text.layouts, text.captions, answers)
+        if start:
+            network = NMN(settings, joined_vocabularies(start.vocabularies, vocabularies), start.channels)
+            inherit_weights(network, start)
+            new = answers[len(known) :]
+            if new and settings.use_text_space and (vectors := self.word_vectors(new)) is not None:
+                network.text_space.add(vectors)
+        elif settings.use_features:
+            features = self.features(train)
+            network = NMN(settings, vocabularies, features.channels)
+            network.standardize.fit(features.sample())
+            if settings.use_text_space and (vectors := self.word_vectors(answers)) is not None:
+                network.text_space.fit(vectors, network.standardize, features.sample(256))
+        else:
+            network = NMN(settings, vocabularies, channels=0)
+
+        new = network.leaves.words[len(start.leaves.words) if start else 0 :]
+        if new and settings.use_open_modules and (vectors := self.word_vectors(new)) is not None:
+            network.leaf_vectors[-len(new) :] = vectors
         return network
 
     def to_dataset(self, split: Split[Question]) -> QuestionDataset:
@@ -216,7 +232,7 @@ class VQAModule(TaskModule[NMNSettings, Question]):
         for position, image, (best,) in zip(positions, images, self._ranking(batch, split).best(1), strict=True):
             question = split.items[position]
             columns = {"question": question.text, **best._asdict(), "references": ", ".join(question.answers)}
-            samples.append(Sample(split.paths[image], columns | {"credit": credit(best.answer, question.answers)}))
+            samples.append(Sample(split.paths[image], columns, credit(best.answer, question.answers)))
         return samples
 
     def _ranking(self, batch: QuestionBatch, split: Split[Question]) -> Ranking:

@@ -5,6 +5,7 @@ import io
 import json
 import os
 import shutil
+from pathlib import Path
 
 # These are read on import. Tiny models gain nothing from threads, and the tests run side by side.
 os.environ.update(HF_HUB_OFFLINE="1", OMP_NUM_THREADS="1", WANDB_MODE="offline", WANDB_ERROR_REPORTING="false")
@@ -16,7 +17,7 @@ from hypothesis import settings
 from data_modules.scene_files import write_scenes
 from data_modules.scenes import COLORS, SHAPES
 from lightning_app.main import main
-from lightning_app.recipes import data_config, default_recipe
+from tests.own_files import write_own_files
 from tests.processes import Outcome, Process, places
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=150, database=None)
@@ -220,9 +221,10 @@ def fit_args(root, tiny_config, bert):
     }
 
     def args(dataset, runs, *overrides):
-        task = "captioner" if dataset in ("flickr8k", "coco") else "vqa"
+        """`dataset` is a name, or a table's path."""
+        task = "captioner" if dataset in ("flickr8k", "coco") or "caption" in Path(dataset).name else "vqa"
         return [
-            *("fit", "--config", default_recipe(task), "--config", data_config(dataset), "--config", str(tiny_config)),
+            *("fit", "--config", f"{task}/default", "--dataset", str(dataset), "--config", str(tiny_config)),
             *(f"--data.root={root}", "--data.download=false", "--data.batch_size=8"),
             *(f"--trainer.default_root_dir={runs}", "--trainer.max_epochs=1", *sizes[task], *map(str, overrides)),
         ]
@@ -275,3 +277,14 @@ def vqa(vqa_run, runs):
 @pytest.fixture(scope="session")
 def photos(root):
     return sorted((root / "coco" / "val2014").iterdir())
+
+
+@pytest.fixture(scope="session")
+def own(tmp_path_factory):
+    """A user's folder, with photos/, captions.csv and questions.csv."""
+    return write_own_files(tmp_path_factory.mktemp("own"), 24)
+
+
+@pytest.fixture
+def own_copy(own, tmp_path):
+    return shutil.copytree(own, tmp_path / "own")

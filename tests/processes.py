@@ -8,6 +8,7 @@ import resource
 import signal
 import socket
 import sys
+import tempfile
 import time
 from datetime import timedelta
 from pathlib import Path
@@ -71,6 +72,12 @@ class Process:
             assert self._process.is_alive() and time.monotonic() < deadline, self._err.read_text()
             time.sleep(0.001)
 
+    def printed(self):
+        return self._out.read_text() if self._out.exists() else ""
+
+    def send(self, number):
+        os.kill(self._process.pid, number)
+
     def kill(self):
         self._process.kill()
         self._process.join()
@@ -80,6 +87,7 @@ def _run(args, env, out, err, prelude):
     multiprocessing.set_start_method(None, force=True)  # loader workers start as a user's would
     os.environ.clear()
     os.environ.update(env)
+    tempfile.tempdir = None  # it is read from TMPDIR again
     for stream, path in ((1, out), (2, err)):
         os.dup2(os.open(path, os.O_WRONLY | os.O_CREAT), stream)
     if prelude:

@@ -15,14 +15,15 @@ import msgspec
 import torch
 from torch import Tensor
 
+from vqa_enrich import exported
 from vqa_enrich.captioning.captioner import Captioner, CaptionerSettings
 from vqa_enrich.errors import UserError, first_line
+from vqa_enrich.exported import MANIFEST_KEY
 from vqa_enrich.nmn.network import NMN
 from vqa_enrich.nmn.settings import NMNSettings
 from vqa_enrich.provenance import TrainingImages
 
 FORMAT_VERSION = 1
-MANIFEST_KEY = "vqa_enrich"
 _WEIGHT_PREFIX = "network."
 
 Task = Literal["captioner", "vqa"]
@@ -41,16 +42,20 @@ class Manifest(msgspec.Struct, frozen=True):
     channels: int
     trained_on: TrainingImages
     captioner: dict[str, Any] | None
+    scores: dict[str, dict[str, float]] = {}  # of these very weights, by what they were measured on
 
 
 def manifest_entry(
-    network: Captioner | NMN, trained_on: TrainingImages, captioner: "Checkpoint | None" = None
+    network: Captioner | NMN,
+    trained_on: TrainingImages,
+    captioner: "Checkpoint | None",
+    scores: dict[str, dict[str, float]],
 ) -> dict[str, Any]:
     task: Task = "captioner" if isinstance(network, Captioner) else "vqa"
     settings = msgspec.to_builtins(network.settings)
     vocabularies = {name: list(words) for name, words in network.vocabularies.items()}
     entries = captioner.entries() if captioner else None
-    return _plain(Manifest(FORMAT_VERSION, task, settings, vocabularies, network.channels, trained_on, entries))
+    return _plain(Manifest(FORMAT_VERSION, task, settings, vocabularies, network.channels, trained_on, entries, scores))
 
 
 @dataclass(frozen=True)
@@ -62,8 +67,10 @@ class Checkpoint:
     @classmethod
     def read(cls, path: str | PathLike[str], task: Task | None = None) -> "Checkpoint":
         path = Path(path).expanduser()
+        if (path / exported.CONFIG).is_file():
+            return cls.from_entries(exported.read_entries(path), str(path), task)
         if not path.is_file():
-            raise UserError(f"There is no checkpoint file {path}. Name a .ckpt file that training wrote.")
+            raise UserError(f"There is no checkpoint file {path}. Name a .ckpt file that training wrote, or an export.")
         try:
             # Mapped, so that the optimiser's state is never read.
             entries = torch.load(path, map_location="cpu", weights_only=True, mmap=True)

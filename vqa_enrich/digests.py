@@ -18,3 +18,9 @@ def digest(parts: Iterable[bytes]) -> str:
 def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:_HEX_DIGITS]
+
+
+def stamp_of(path: Path) -> str:
+    """Changes whenever the file may have, and costs no reading."""
+    status = path.stat()
+    return f"{path.absolute()} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"

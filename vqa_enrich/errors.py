@@ -8,6 +8,10 @@ class UserError(Exception):
     """Bad input. The message names the file or setting and the remedy, and is shown without a traceback."""
 
 
+class SomeFailed(Exception):
+    """A batch is done, except for the items that have been named."""
+
+
 class Stopped(Exception):
     """A signal has ended some work, with nothing lost. The message says how to go on."""
 

@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
-from vqa_enrich.digests import digest, file_digest
+from vqa_enrich.digests import digest, file_digest, stamp_of
 from vqa_enrich.errors import UserError, first_line
 
 _MODEL_FILE_SUFFIXES = {".json", ".safetensors", ".bin", ".pth"}
@@ -47,13 +48,19 @@ def _in_folder(folder: Path, revision: str | None) -> PretrainedModel:
     if not config.is_file():
         raise UserError(f"There is no {config}. Put the pretrained model's files in that folder.")
     files = sorted(path for path in folder.iterdir() if path.suffix in _MODEL_FILE_SUFFIXES)
-    found = digest(file_digest(path).encode() for path in files)
+    found = digest(_digest_once(path, stamp_of(path)).encode() for path in files)
     if revision not in (None, found):
         raise UserError(
             f"The pretrained model in {folder} has changed: its digest is {found}, not {revision}. "
             "Restore the files that were there in training."
         )
     return PretrainedModel(str(folder), found, config, is_local=True)
+
+
+@cache
+def _digest_once(path: Path, stamp: str) -> str:
+    """Several parts of a model ask for one folder, which may hold gigabytes."""
+    return file_digest(path)
 
 
 def load_text_model(source: PretrainedModel, model_class: Any, dtype: Any) -> tuple[Any, Any]:
@@ -68,12 +75,17 @@ def load_text_model(source: PretrainedModel, model_class: Any, dtype: Any) -> tu
 
 @contextmanager
 def quiet_transformers() -> Iterator[None]:
-    """Hide its report on the weights that we leave out on purpose, such as the other tower."""
+    """Hides its progress bars, and its report on the weights that we leave out on purpose, such as the other tower."""
     from transformers import logging
 
-    verbosity = logging.get_verbosity()
+    verbosity, hook = logging.get_verbosity(), logging.set_tqdm_hook(_without_bar)
     logging.set_verbosity_error()
     try:
         yield
     finally:
         logging.set_verbosity(verbosity)
+        logging.set_tqdm_hook(hook)
+
+
+def _without_bar(make_bar: Any, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    return make_bar(*args, **options | {"disable": True})

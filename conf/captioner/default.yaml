@@ -10,6 +10,7 @@ data:
   class_path: data_modules.flickr8k.Flickr8kDataModule
 length:
   epochs: 16
+  usual_steps: 16
 checkpoint:
   monitor: val/cider
 early_stopping:

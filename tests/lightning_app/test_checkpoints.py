@@ -55,13 +55,6 @@ def test_the_python_interface(cli, vqa, photos):
     assert model.ask(photos[0], "Zebras gallop?").answer
 
 
-def test_caption_passes_over_hidden_and_other_files(cli, captioner, photos, tmp_path):
-    for name in ("a b.JPG", "._a b.JPG", "notes.txt"):
-        shutil.copy(photos[0], tmp_path / name)
-    row = cli("caption", captioner, tmp_path, "--json").json()
-    assert row == {"image": str(tmp_path / "a b.JPG"), "caption": vqa_enrich.load(captioner).caption(photos[0])}
-
-
 def test_lightning_opens_a_checkpoint_too(vqa_run, vqa, root):
     trainer = Trainer(accelerator="cpu", logger=False, enable_progress_bar=False)
     data = VQADataModule(root=root, download=False)

@@ -103,7 +103,7 @@ def test_files_that_are_no_checkpoint_of_ours(vqa, refused, cli, photos, tmp_pat
 
 
 def test_a_missing_photo_at_inference(cli, vqa, photos, tmp_path):
-    assert "absent.jpg" in cli("caption", vqa, photos[0], "absent.jpg").error()
+    assert "absent.jpg" in cli("caption", vqa, "absent.jpg").error()
     assert "absent.jpg" in cli("ask", vqa, "absent.jpg", "Why?").error()
     assert "has no images" in cli("caption", vqa, tmp_path).error()
 

@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from vqa_enrich.knowledge.index import KnowledgeSettings
+from vqa_enrich.nmn.answer_classes import commonest_answers
 from vqa_enrich.nmn.copying import CaptionCopy
 from vqa_enrich.nmn.inputs import EncodedQuestions, FrozenVectors, SoftTargets, distinct_leaves, nmn_vocabularies
 from vqa_enrich.nmn.layouts import Layout
@@ -49,7 +50,7 @@ def network(**options):
     torch.manual_seed(0)
     options = {"sentence": SentenceSettings(width=4)} | options
     settings = NMNSettings(EncoderSettings(grid=3), knowledge=KnowledgeSettings(width=5), width=16, **options)
-    answers = ["yes", "Yes", "yes", "two", "2", "2", "red"]
+    answers = commonest_answers(["yes", "Yes", "yes", "two", "2", "2", "red"], 9, as_typed=False)
     nmn = NMN(settings, nmn_vocabularies(settings, QUESTIONS * 2, LAYOUTS[:4] * 2, CAPTIONS * 2, answers), 8).eval()
     if settings.use_text_space:
         nmn.text_space.fit(torch.eye(3, 8), nmn.standardize, [torch.randn(200, 10, 8)])
@@ -176,7 +177,7 @@ def test_find_points_at_a_word_that_training_never_saw_and_describe_reads_that_c
     assert "zebra" not in nmn.leaves.words
     leaves = Leaves.matched(inputs.leaves, inputs.leaf_vectors, nmn.text_space, inputs.features, inputs.image)
     found = nmn.open_modules(inputs.features[:, 1:], inputs.image, leaves, inputs.measured, torch.zeros(1, 256))
-    assert found.maps[0, 0].argmax() == cell
+    assert found.maps.finds[0, 0].argmax() == cell
     assert torch.cosine_similarity(found.attended[0], WORD_VECTORS["zebra"], 0) > 0.95
 
 

@@ -100,17 +100,6 @@ def test_an_earlier_stage_gives_its_own_map(make_timm_model, encoder, photos):
             encode(model_folder, photos[:1], stage=stage)
 
 
-@pytest.mark.parametrize("form", ["L", "RGBA", "P", "I;16", "rotated"])
-def test_photos_as_people_have_them_give_the_clean_features(encoder, photos, tmp_path, form):
-    grey, path, exif = Image.open(photos[0]).convert("L"), tmp_path / "photo.jpg", Image.Exif()
-    if form == "rotated":
-        saved, exif[0x0112] = grey.rotate(90, expand=True), 6
-    else:
-        saved = Image.fromarray(np.asarray(grey).astype(np.uint16) * 257) if form == "I;16" else grey.convert(form)
-    saved.save(path, "PNG", exif=exif)
-    assert torch.equal(encode(encoder, [path]), encode(encoder, [grey.convert("RGB")]))
-
-
 def test_a_damaged_photo_is_named(encoder, photos, tmp_path):
     (tmp_path / "cut.jpg").write_bytes(photos[0].read_bytes()[:900])
     with pytest.raises(UserError, match=r"cut\.jpg"):

@@ -1,7 +1,9 @@
 """The captioner: an image's features in, a sentence out."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any, NamedTuple, Self
 
 import torch
@@ -28,14 +30,15 @@ class CaptionerSettings:
 
     Args:
         fine_tune_encoder: Whether the encoder is trained too. It then reads pixels, and nothing is cached.
-        min_word_count: Words that the training captions use less often are never written.
+        min_word_count: Words that the training captions use less often are never written. By default 4, or as
+            much lower as it takes to keep 95% of the text.
     """
 
     encoder: EncoderSettings = field(default_factory=EncoderSettings)
     decoder: DecoderSettings = field(default_factory=DecoderSettings)
     search: SearchSettings = field(default_factory=SearchSettings)
     fine_tune_encoder: bool = False
-    min_word_count: int = 4
+    min_word_count: int | None = None
 
     def __post_init__(self) -> None:
         require_positive("network", min_word_count=self.min_word_count)
@@ -90,21 +93,28 @@ class Captioner(nn.Module):
 def caption_vocabulary(
     settings: CaptionerSettings, captions: Iterable[str], bert: PretrainedBert | None = None
 ) -> list[str]:
-    texts = map(tokenize, captions)
-    words = frequent_words(map(bert.pieces.split, texts) if bert else texts, settings.min_word_count)
+    texts = [bert.pieces.split(words) if bert else words for words in map(tokenize, captions)]
+    words = frequent_words(texts, settings.min_word_count or _count_that_keeps_most(texts))
     if not words:
         raise UserError(
-            f"No word occurs {settings.min_word_count} times in the training captions. "
+            f"No word occurs {settings.min_word_count or 1} times in the training captions. "
             "Add captions, or lower --model.network.min_word_count."
         )
     return words
 
 
-def untrained_captioner(settings: CaptionerSettings, captions: Iterable[str], channels: int) -> Captioner:
-    """With the words of these training captions, and any pretrained weights that the settings name."""
+def untrained_captioner(
+    settings: CaptionerSettings, captions: Iterable[str], channels: int, known_words: Sequence[str] = ()
+) -> Captioner:
+    """With the known words, then those of these training captions, and any pretrained weights that it names."""
     bert = PretrainedBert(settings.decoder) if settings.decoder.kind == "bert" else None
-    words = caption_vocabulary(settings, captions, bert)
+    words = list(dict.fromkeys([*known_words, *caption_vocabulary(settings, captions, bert)]))
     captioner = Captioner(settings, {"words": words}, channels)
     if bert:
         bert.initialize(captioner.decoder, words)
     return captioner
+
+
+def _count_that_keeps_most(texts: Iterable[Iterable[str]]) -> int:
+    counts = Counter(chain.from_iterable(texts)).values()
+    return next(least for least in (4, 3, 2, 1) if sum(n for n in counts if n >= least) >= 0.95 * sum(counts))

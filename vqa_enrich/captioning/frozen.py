@@ -1,6 +1,6 @@
 """A trained captioner as a source of text."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 
 import msgspec
@@ -10,8 +10,8 @@ from torch import Tensor
 from vqa_enrich.captioning.captioner import Captioner
 from vqa_enrich.checkpoint import Checkpoint
 from vqa_enrich.digests import digest
-from vqa_enrich.vision.encoder import FrozenEncoder, images_at_once
-from vqa_enrich.vision.images import PREPROCESSING_VERSION, ImageSource, require_files
+from vqa_enrich.vision.encoder import FrozenEncoder
+from vqa_enrich.vision.images import PREPROCESSING_VERSION
 
 # Part of every cached caption's key: raise it when the same weights and settings would write other words.
 _GENERATION_VERSION = 1
@@ -23,10 +23,14 @@ class FrozenCaptioner:
     def __init__(self, checkpoint: Checkpoint, device: torch.device) -> None:
         self.checkpoint = checkpoint
         self.network: Captioner = checkpoint.network().eval().requires_grad_(False)
-        self.to(device)
+        self._place(device)
 
     def to(self, device: torch.device) -> None:
-        self.device = device
+        if device != self.device:
+            self._place(device)
+
+    def _place(self, device: torch.device) -> None:
+        self.device: torch.device = device
         self.network.to(device)
         # None where the network has a fine-tuned encoder, whose features no other model shares.
         self.encoder = None if self.network.encoder else FrozenEncoder(self.network.settings.encoder, device)
@@ -47,14 +51,6 @@ class FrozenCaptioner:
     def _weights_digest(self) -> str:
         weights = self.checkpoint.weights
         return digest(weights[name].numpy().tobytes() for name in sorted(weights))
-
-    def read(self, images: Sequence[ImageSource]) -> Iterator[Tensor]:
-        """Batches for `caption`."""
-        if self.encoder:
-            return self.encoder.encode(images)
-        assert self.network.encoder
-        require_files(images)
-        return self.network.encoder.reader.batches(images, images_at_once(self.device))
 
     def caption(self, images: Tensor, temperature: float = 0, seeds: Sequence[int] = ()) -> list[str]:
         """Takes `self.encoder`'s features [images, rows, channels], or pixels if there is none.

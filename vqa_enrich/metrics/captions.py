@@ -30,6 +30,11 @@ def caption_scores(captions: Sequence[str], references: Sequence[Sequence[str]])
     }
 
 
+def rouge_l(caption: str, references: Sequence[str]) -> float:
+    """Of one image, from 0 to 1."""
+    return _rouge_l(Sentence(tokenize(caption)), [Sentence(tokenize(text)) for text in references])
+
+
 def _bleu(images: Sequence[tuple[Sentence, list[Sentence]]]) -> dict[str, float]:
     """We count the n-grams, which CIDEr needs too, and sacrebleu turns the counts into scores."""
     correct, total = [0] * len(ORDERS), [0] * len(ORDERS)

@@ -1,7 +1,7 @@
 """The paper's two ways to read a caption.
 
 Both take captions [images, length], each question's image [questions] and the questions' vectors
-[questions, question width], and give [questions, width].
+[questions, question width], and give [questions, width] with the words' weights [questions, length], if they have any.
 """
 
 import torch
@@ -19,8 +19,8 @@ class WholeCaption(nn.Module):
         self.encode = TextEncoder(settings, words)
         self.project = nn.Sequential(nn.Dropout(dropout), nn.Linear(settings.width, width))
 
-    def forward(self, captions: Tensor, image: Tensor, question: Tensor) -> Tensor:
-        return self.project(self.encode(captions))[image]
+    def forward(self, captions: Tensor, image: Tensor, question: Tensor) -> tuple[Tensor, None]:
+        return self.project(self.encode(captions))[image], None
 
 
 class AttendedCaption(nn.Module):
@@ -34,8 +34,9 @@ class AttendedCaption(nn.Module):
         self.score = nn.Linear(hidden, 1, bias=False)
         self.project = nn.Linear(settings.word_width, width)
 
-    def forward(self, captions: Tensor, image: Tensor, question: Tensor) -> Tensor:
+    def forward(self, captions: Tensor, image: Tensor, question: Tensor) -> tuple[Tensor, Tensor]:
         words = self.word_vectors(captions)
         hidden = self.from_question(question).sigmoid().unsqueeze(1) * self.from_word(words).sigmoid()[image]
         scores = self.score(hidden).float().masked_fill((captions == PAD)[image].unsqueeze(2), -torch.inf)
-        return self.project((scores.softmax(1) * words[image]).sum(1))
+        weights = scores.softmax(1)
+        return self.project((weights * words[image]).sum(1)), weights.squeeze(2)

@@ -5,6 +5,7 @@ An LSTM must meet each word in many captions to learn that it may be the answer.
 
 from collections.abc import Iterable, Sequence
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -25,8 +26,8 @@ class CaptionCopy(nn.Module):
         known = Vocabulary(sorted(set(word_stems) - _FUNCTION_WORDS))
         reserved = [UNKNOWN] * (len(caption_words) - len(word_stems))
         spelt = [known.encode(stems(answer.split())) for answer in answers]
-        self.register_buffer("stem_of_word", torch.tensor(reserved + known.encode(word_stems)))
-        self.register_buffer("stems_of_answer", Ragged(spelt).padded(torch.arange(len(answers)).numpy()))
+        self.register_buffer("stem_of_word", torch.tensor(reserved + known.encode(word_stems)), persistent=False)
+        self.register_buffer("stems_of_answer", Ragged(spelt).padded(np.arange(len(answers))), persistent=False)
         self.trust = nn.Linear(width, 1)  # the caption bears on "What animal is this?", not on "Is it old?"
         nn.init.constant_(self.trust.bias, 2)
 

@@ -1,14 +1,14 @@
 """Text -> the module network's vocabularies, inputs and targets, for training and for `ask` alike."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from vqa_enrich.metrics.answers import normalize_answer, trim
 from vqa_enrich.nmn.layouts import Layout
 from vqa_enrich.nmn.network import NMN, NMNInput
 from vqa_enrich.nmn.settings import NMNSettings
@@ -22,23 +22,14 @@ def nmn_vocabularies(
     questions: Iterable[str],
     layouts: Iterable[Layout],
     captions: Iterable[str],
-    answers: Iterable[str],
+    answers: list[str],
 ) -> dict[str, list[str]]:
     return {
         "question_words": frequent_words(map(tokenize, questions), settings.question.min_word_count),
         "caption_words": frequent_words(map(tokenize, captions), settings.caption.min_word_count),
         "leaves": frequent_words((layout.leaves for layout in layouts), settings.modules.min_leaf_count),
-        "answers": commonest_answers(answers, settings.max_answers),
+        "answers": answers,
     }
-
-
-def commonest_answers(answers: Iterable[str], limit: int) -> list[str]:
-    """Spellings that score alike are one answer, given as its commonest spelling."""
-    spellings: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    for answer, count in sorted(Counter(answers).items()):
-        spellings[normalize_answer(answer)][trim(answer)] += count
-    ranked = sorted(spellings.values(), key=Counter.total, reverse=True)
-    return [counts.most_common(1)[0][0] for counts in ranked[:limit]]
 
 
 def no_features(images: int) -> Tensor:
@@ -104,8 +95,8 @@ class SoftTargets:
     """
 
     def __init__(self, network: NMN, answers: Sequence[Sequence[str]]) -> None:
-        place = network.answer_places
-        votes = [Counter(place[a] for a in map(normalize_answer, given) if a in place) for given in answers]
+        place = {answer: network.classes.place(answer) for answer in set(chain.from_iterable(answers))}
+        votes = [Counter(known for a in given if (known := place[a]) is not None) for given in answers]
         self._classes = len(network.answers)
         self._places = Ragged([list(counts) for counts in votes])
         self._shares = Ragged(

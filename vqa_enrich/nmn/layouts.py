@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from vqa_enrich.errors import UserError, require_positive
+from vqa_enrich.limits import MAX_QUESTION_CHARACTERS
 
-MAX_QUESTION_CHARACTERS = 2000
 DUMMY_LEAF = "thing"  # for a question with no word worth finding, such as "What is this?"
 
 Form = Literal["yes_no", "count", "open"]

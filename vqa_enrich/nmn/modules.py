@@ -6,6 +6,7 @@ graph and every parameter gets a gradient.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -33,6 +34,13 @@ class ModuleSettings:
 
     def __post_init__(self) -> None:
         require_positive("modules", find_width=self.find_width, min_leaf_count=self.min_leaf_count)
+
+
+class Maps(NamedTuple):
+    """Where the modules looked, as logarithms."""
+
+    finds: Tensor  # [questions, leaves, cells]
+    joint: Tensor  # [questions, cells]: their `and`, which the root reads
 
 
 class Find(nn.Module):
@@ -101,8 +109,9 @@ class ModuleNetwork(nn.Module):
         self.describe = Describe(channels, width, dropout)
         self.measure = Measure(cells, width)
 
-    def forward(self, cells: Tensor, image: Tensor, leaves: Tensor, measured: Tensor) -> Tensor:
+    def forward(self, cells: Tensor, image: Tensor, leaves: Tensor, measured: Tensor) -> tuple[Tensor, Maps]:
         """Each question's root output, [questions, width]. `measured` is bool [questions]."""
-        attention = intersect(self.find(cells, image, leaves), leaves != PAD)
+        finds = self.find(cells, image, leaves)
+        attention = intersect(finds, leaves != PAD)
         described = self.describe(attention, cells, image)
-        return torch.where(measured.unsqueeze(1), self.measure(attention), described)
+        return torch.where(measured.unsqueeze(1), self.measure(attention), described), Maps(finds, attention)

@@ -10,13 +10,14 @@ import torch
 from torch import Tensor, nn
 
 from vqa_enrich.metrics.answers import normalize_answer
+from vqa_enrich.nmn.answer_classes import AnswerClasses
 from vqa_enrich.nmn.calibration import Calibration
 from vqa_enrich.nmn.caption_readers import AttendedCaption, WholeCaption
 from vqa_enrich.nmn.coattention import CoAttention
 from vqa_enrich.nmn.copying import CaptionCopy
 from vqa_enrich.nmn.fusion import FUSIONS
 from vqa_enrich.nmn.matching import AnswerMatch
-from vqa_enrich.nmn.modules import ModuleNetwork
+from vqa_enrich.nmn.modules import Maps, ModuleNetwork
 from vqa_enrich.nmn.open_modules import Leaves, OpenModuleNetwork
 from vqa_enrich.nmn.settings import NMNSettings
 from vqa_enrich.nmn.text import TextEncoder
@@ -37,14 +38,21 @@ class NMNInput(NamedTuple):
     knowledge: Tensor  # [questions, article width]: the mean of the articles' vectors, or zeros
 
 
+class Trace(NamedTuple):
+    logits: Tensor  # [questions, answers]
+    maps: Maps | None
+    caption_weights: Tensor | None  # [questions, length]
+
+
 class NMN(nn.Module):
     is_yes: Tensor
+    leaf_vectors: Tensor  # the text tower's, of `leaves`. `ask` then loads the tower for new words only.
 
     def __init__(self, settings: NMNSettings, vocabularies: Mapping[str, Sequence[str]], channels: int) -> None:
         super().__init__()
         self.settings, self.vocabularies, self.channels = settings, vocabularies, channels
         self.answers = list(vocabularies["answers"])
-        self.answer_places = {normalize_answer(answer): place for place, answer in enumerate(self.answers)}
+        self.classes = AnswerClasses(self.answers)
         self.question_words = Vocabulary(vocabularies["question_words"])
         self.caption_words = Vocabulary(vocabularies["caption_words"])
         self.leaves = Vocabulary(vocabularies["leaves"])
@@ -68,6 +76,7 @@ class NMN(nn.Module):
             )
         if settings.use_open_modules:
             self.open_modules = OpenModuleNetwork(settings, len(self.leaves), channels, question_width)
+            self.register_buffer("leaf_vectors", torch.zeros(len(self.leaves), channels, dtype=torch.float16))
         if settings.use_knowledge:
             # No bias, so that a question with no article starts from zeros.
             self.read_knowledge = nn.Linear(settings.knowledge.width, settings.question.width, bias=False)
@@ -93,6 +102,9 @@ class NMN(nn.Module):
 
     def forward(self, batch: NMNInput) -> Tensor:
         """Logits [questions, answers]."""
+        return self.trace(batch).logits
+
+    def trace(self, batch: NMNInput) -> Trace:
         settings, features = self.settings, self.standardize(batch.features)
         pooled, cells = features[:, 0], features[:, 1:]
 
@@ -104,17 +116,18 @@ class NMN(nn.Module):
         if settings.sentence.name:
             question = question + self.read_sentence(batch.sentence)
 
-        evidence, found = question.new_zeros(len(question), settings.width), None
+        evidence, found, maps, caption_weights = question.new_zeros(len(question), settings.width), None, None, None
         if settings.use_open_modules:
             leaves = Leaves.matched(batch.leaves, batch.leaf_vectors, self.text_space, features, batch.image)
             found = self.open_modules(cells, batch.image, leaves, batch.measured, question)
-            evidence = evidence + found.evidence
+            evidence, maps = found.evidence, found.maps
         elif settings.read_cells == "modules":
-            evidence = evidence + self.module_network(cells, batch.image, batch.leaves, batch.measured)
+            evidence, maps = self.module_network(cells, batch.image, batch.leaves, batch.measured)
         if settings.use_whole_image:
             evidence = evidence + self.read_whole_image(pooled[batch.image])
         if settings.use_caption:
-            evidence = evidence + self.read_caption(batch.captions, batch.image, question)
+            read, caption_weights = self.read_caption(batch.captions, batch.image, question)
+            evidence = evidence + read
 
         hidden = self.hidden_dropout(self.fuse(self.text_dropout(question), evidence))
         logits = self.classify(hidden).float()
@@ -126,4 +139,4 @@ class NMN(nn.Module):
             logits = logits + self.match(views, hidden, self.text_space.vectors)
         if settings.use_caption and settings.copy_caption:
             logits = logits + self.copy(batch.captions, batch.image, hidden)
-        return logits
+        return Trace(logits, maps, caption_weights)

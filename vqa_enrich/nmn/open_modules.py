@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import gelu, logsigmoid, relu
 
-from vqa_enrich.nmn.modules import times_own_image
+from vqa_enrich.nmn.modules import Maps, times_own_image
 from vqa_enrich.nmn.settings import NMNSettings
 from vqa_enrich.nmn.text import word_vectors
 from vqa_enrich.vision.text_space import TextSpace
@@ -36,7 +36,7 @@ class Leaves(NamedTuple):
 
 
 class Found(NamedTuple):
-    maps: Tensor  # [questions, leaves, cells]
+    maps: Maps
     evidence: Tensor  # [questions, width]
     attended: Tensor  # [questions, channels]: the cells' average under the maps' `and`
     yes: Tensor  # [questions, 1]: how far all leaves were found, and in one place
@@ -113,4 +113,4 @@ class OpenModuleNetwork(nn.Module):
         # A count reads the map's shape and the first leaf's matches in order of strength, beside what is there.
         extent = torch.cat([attention.exp(), leaves.cell_matches[:, 0].sort(1).values / _STRONG_MATCH], 1)
         evidence = report + self.describe(attended) + self.measure(extent) * measured.unsqueeze(1)
-        return Found(logsigmoid(logits), evidence, attended, yes)
+        return Found(Maps(logsigmoid(logits), attention), evidence, attended, yes)

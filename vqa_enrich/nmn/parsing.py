@@ -47,8 +47,8 @@ def parser_identity() -> dict[str, object]:
     }
 
 
-def parse_questions(questions: Iterable[str]) -> list[Parse]:
-    documents = pipeline.load_pipeline().pipe(map(_standard_spelling, questions), batch_size=256)
+def parse_questions(questions: Iterable[str], pipeline_folder: Path | None = None) -> list[Parse]:
+    documents = pipeline.load_pipeline(pipeline_folder).pipe(map(_standard_spelling, questions), batch_size=256)
     return [Parse(_form(document), _lemmas(document), _nouns(document)) for document in documents]
 
 

@@ -7,6 +7,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from vqa_enrich.errors import UserError, first_line
 from vqa_enrich.tools import fetched, tools_folder
 
 if TYPE_CHECKING:
@@ -16,10 +17,14 @@ NAME, VERSION = "en_core_web_sm", "3.8.0"
 
 
 @cache
-def load_pipeline() -> Language:
+def load_pipeline(folder: Path | None = None) -> Language:
     import spacy  # takes seconds, which a run with cached layouts is spared
 
-    return spacy.load(pipeline_folder(), exclude=["ner", "senter"])
+    folder = folder or pipeline_folder()
+    try:
+        return spacy.load(folder, exclude=["ner", "senter"])
+    except (OSError, ValueError) as error:
+        raise UserError(f"Cannot load spaCy's pipeline from {folder} ({first_line(error)}). Copy it again.") from error
 
 
 def pipeline_folder() -> Path:

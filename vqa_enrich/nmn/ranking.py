@@ -6,7 +6,6 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from vqa_enrich.metrics.answers import normalize_answer
 from vqa_enrich.nmn.network import NMN
 
 
@@ -48,7 +47,7 @@ def _offered(network: NMN, choices: Sequence[str]) -> dict[int, str]:
     """The choices that the network knows, as they were spelt, by their place among its answers."""
     offered: dict[int, str] = {}
     for choice in choices:
-        place = network.answer_places.get(normalize_answer(choice))
+        place = network.classes.place(choice)
         if place is not None and (place not in offered or choice == network.answers[place]):  # "2" beside "two"
             offered[place] = choice
     return offered

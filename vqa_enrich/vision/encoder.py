@@ -15,7 +15,7 @@ from vqa_enrich.errors import require_positive
 from vqa_enrich.hardware import has_bfloat16
 from vqa_enrich.pretrained import find_pretrained
 from vqa_enrich.vision.backbones import Backbone, load_backbone
-from vqa_enrich.vision.images import PREPROCESSING_VERSION, ImageSource, require_files
+from vqa_enrich.vision.images import PREPROCESSING_VERSION, ImageSource, PixelReader, require_files
 from vqa_enrich.vision.text_tower import TextTower, has_text_tower
 
 
@@ -84,8 +84,11 @@ class FrozenEncoder:
     def encode(self, images: Sequence[ImageSource]) -> Iterator[Tensor]:
         """Batches of float16 [images, rows, channels] on the CPU, in the images' order."""
         require_files(images)  # before the seconds that loading the network takes
-        for pixels in self._backbone.reader.batches(images, images_at_once(self.device)):
-            yield self._features(pixels)
+        return map(self.features, self.reader.batches(images, images_at_once(self.device)))
+
+    @property
+    def reader(self) -> PixelReader:
+        return self._backbone.reader
 
     @cached_property
     def _backbone(self) -> Backbone:
@@ -95,10 +98,10 @@ class FrozenEncoder:
         return backbone.to(self.device)
 
     @torch.no_grad()
-    def _features(self, pixels: Tensor) -> Tensor:
+    def features(self, pixels: Tensor) -> Tensor:
         """uint8 [images, size, size, 3] -> float16 [images, rows, channels]."""
         if len(pixels) == 1:  # a lone row takes other kernels, whose rounding would set `ask` apart
-            return self._features(pixels.expand(2, -1, -1, -1))[:1]
+            return self.features(pixels.expand(2, -1, -1, -1))[:1]
         return self._backbone(pixels, self._settings.grid).half().cpu()
 
 

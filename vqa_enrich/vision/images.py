@@ -1,22 +1,42 @@
-"""A photo as people have it -> upright RGB pixels."""
+"""A photo as people have it -> upright sRGB pixels."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+import io
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import pillow_heif
 import torch
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageCms, ImageOps, UnidentifiedImageError
 from torch import Tensor
 
 from vqa_enrich.errors import UserError, first_line, some_of
+from vqa_enrich.limits import MAX_PHOTO_PIXELS
+from vqa_enrich.streams import in_batches, in_threads
 
 ImageSource = str | PathLike[str] | Image.Image
 
 # Part of every cached feature's key: raise it when `read_pixels` gives other pixels for some file.
 PREPROCESSING_VERSION = 1
+
+_FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "TIFF", "BMP", "GIF", "PPM")  # not EPS, which is a program
+_LEAST_DECODED = 672
+_LOADING = threading.Lock()  # a caller's image may still be tied to its file, and be in a batch twice
+
+pillow_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
+if Image.MAX_IMAGE_PIXELS:  # Pillow's own limit would refuse a phone's largest photos
+    Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PHOTO_PIXELS)
+
+
+class BadPhoto(UserError):
+    def __init__(self, source: ImageSource, cause: str, remedy: str = "Replace it with a sound copy") -> None:
+        name = getattr(source, "filename", None) or "in memory" if isinstance(source, Image.Image) else source
+        super().__init__(f"Cannot read the image {name} ({cause}). {remedy}.")
+        self.cause, self.remedy = cause, remedy
 
 
 class PixelReader(NamedTuple):
@@ -25,17 +45,13 @@ class PixelReader(NamedTuple):
     size: int
     resample: Image.Resampling
 
-    def batches(self, images: Sequence[ImageSource], batch_size: int) -> Iterator[Tensor]:
-        """uint8 [images, size, size, 3]. The next batch is read while the caller works on this one."""
-        with ThreadPoolExecutor() as readers:
-            upcoming = readers.map(self._read, images[:batch_size])
-            for end in range(batch_size, len(images) + batch_size, batch_size):
-                pixels = torch.from_numpy(np.stack(list(upcoming)))
-                upcoming = readers.map(self._read, images[end : end + batch_size])
-                yield pixels
-
-    def _read(self, image: ImageSource) -> np.ndarray:
+    def read(self, image: ImageSource) -> np.ndarray:
         return read_pixels(image, self.size, self.resample)
+
+    def batches(self, images: Iterable[ImageSource], batch_size: int) -> Iterator[Tensor]:
+        """uint8 [images, size, size, 3]. The next batch is read while the caller works on this one."""
+        for batch in in_batches(in_threads(self.read, images, batch_size), batch_size):
+            yield torch.from_numpy(np.stack(batch))
 
 
 def require_files(sources: Iterable[ImageSource]) -> None:
@@ -45,23 +61,75 @@ def require_files(sources: Iterable[ImageSource]) -> None:
 
 def read_pixels(source: ImageSource, size: int, resample: Image.Resampling) -> np.ndarray:
     """uint8 [size, size, 3]. The photo is squashed, not cropped, since a question may be about its edge."""
+    with _upright(source, max(3 * size, _LEAST_DECODED)) as photo:
+        return np.asarray(_in_srgb(photo.resize((size, size), resample)))
+
+
+def require_sound(source: ImageSource) -> None:
+    with _upright(source, 1):
+        pass
+
+
+def read_preview(source: ImageSource, longest: int) -> Image.Image:
+    """In its true shape, with this longest side, and without its EXIF data."""
+    with _upright(source, longest) as photo:
+        shape = [max(1, round(side * longest / max(photo.size))) for side in photo.size]
+        preview = _in_srgb(photo.resize(shape, Image.Resampling.BICUBIC))
+    preview.info.clear()
+    return preview
+
+
+@contextmanager
+def _upright(source: ImageSource, least: int) -> Iterator[Image.Image]:
+    """RGB or CMYK, in its own colour profile. A large JPEG is decoded smaller, down to sides of `least`."""
     try:
         if isinstance(source, Image.Image):
-            upright = _upright_rgb(source)
+            _check_size(source, source)
+            with _LOADING:
+                source.load()
+                source.getexif()
+            yield _plain(source)
         else:
-            with Image.open(source) as image:
-                upright = _upright_rgb(image)
-    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
-        raise UserError(
-            f"Cannot read the image {source} ({first_line(error)}). Replace it with a sound JPEG or PNG file."
-        ) from error
-    return np.asarray(upright.resize((size, size), resample))
+            with Image.open(source, formats=_FORMATS) as image:
+                _check_size(image, source)
+                image.draft(None, (least, least))
+                image.load()
+                yield _plain(image)
+    except Image.DecompressionBombError as error:
+        raise _too_large(source) from error
+    except (FileNotFoundError, NotADirectoryError) as error:
+        raise BadPhoto(source, "there is no such file", "Check the path") from error
+    except UnidentifiedImageError as error:
+        raise BadPhoto(source, "it is damaged, or no photo", "Use a JPEG, PNG, WebP or HEIC file") from error
+    except (OSError, SyntaxError, ValueError, EOFError, RuntimeError, TypeError) as error:  # each decoder has its own
+        raise BadPhoto(source, getattr(error, "strerror", None) or first_line(error)) from error
 
 
-def _upright_rgb(image: Image.Image) -> Image.Image:
-    image = ImageOps.exif_transpose(image)
+def _check_size(image: Image.Image, source: ImageSource) -> None:
+    if image.width * image.height > MAX_PHOTO_PIXELS:
+        raise _too_large(source)
+
+
+def _too_large(source: ImageSource) -> BadPhoto:
+    return BadPhoto(source, f"it has over {MAX_PHOTO_PIXELS // 10**6} megapixels", "Scale it down")
+
+
+def _plain(image: Image.Image) -> Image.Image:
+    """Copies the pixels only where they change, since a large photo has hundreds of megabytes."""
+    if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
+        image = ImageOps.exif_transpose(image)
     if image.mode.startswith("I"):  # `convert` would clip 16-bit grey to white
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
     if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+        see_through, image = image.convert("RGBA"), Image.new("RGB", image.size, "white")
+        image.paste(see_through, mask=see_through)
+        image.info = see_through.info
+    return image if image.mode in ("RGB", "CMYK") else image.convert("RGB")
+
+
+def _in_srgb(image: Image.Image) -> Image.Image:
+    if profile := image.info.get("icc_profile"):
+        with suppress(ImageCms.PyCMSError):  # viewers too pass over a profile that is broken, or is for grey
+            srgb = ImageCms.createProfile("sRGB")
+            image = ImageCms.profileToProfile(image, io.BytesIO(profile), srgb, outputMode="RGB") or image
     return image.convert("RGB")

@@ -49,6 +49,10 @@ class TextSpace(nn.Module):
             spread = ((values @ covariance) * values).sum(1).mean().sqrt()
             self.gains[row] = standardize.std[row] / spread.clamp(min=1e-4)
 
+    def add(self, vectors: Tensor) -> None:
+        """Takes the text tower's vectors of the last words, in a space that is already fitted."""
+        self.vectors[-len(vectors) :] = self.from_text(vectors)
+
     def from_text(self, vectors: Tensor) -> Tensor:
         """The text tower's vectors [..., channels], of any words."""
         return (normalize(vectors.float(), dim=-1) - self.centre) * self.scale

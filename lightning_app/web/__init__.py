@@ -1,0 +1,1 @@
+"""`vqa-enrich serve`: a page and an HTTP API for one model."""

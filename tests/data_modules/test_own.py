@@ -1,0 +1,198 @@
+import json
+import shutil
+import unicodedata
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from data_modules.own import OwnDataModule
+from data_modules.tables import read_table
+from tests.own_files import rows_of, write_table
+from vqa_enrich.errors import UserError
+
+COLUMNS = ["image", "question", "answer"]
+ROWS = [["a.jpg", "Who, if anyone; is it?", "None"], ["é b.jpg", 'Is it "NA"?', "NA"], ["c.jpg", "Number?", "007"]]
+CLEAN = 'image,question,answer\na.jpg,"Who, if anyone; is it?",None\né b.jpg,"Is it ""NA""?",NA\nc.jpg,Number?,007\n'
+SEMICOLONS = 'image;question;answer\na.jpg;"Who, if anyone; is it?";None\né b.jpg;Is it "NA"?;NA\nc.jpg;Number?;007\n'
+OBJECTS = [dict(zip(COLUMNS, row, strict=True)) for row in ROWS]
+
+
+def read(path):
+    return [[row.text(column) for column in COLUMNS] for row in read_table(path, COLUMNS)]
+
+
+def data_of(file, task="vqa", **options):
+    data = OwnDataModule(str(file), **options)
+    data.use_for(task)
+    return data
+
+
+def names(data, split):
+    return {example.photo.path.name for example in data.split(split).examples}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        SEMICOLONS,
+        "\ufeffsep=;\r\nMy questions, 2nd try;;\r\n;;\r\n" + SEMICOLONS.replace("\n", ";;\r\n;;\r\n"),
+        "\n".join("\t".join(row) for row in [COLUMNS, *ROWS]),
+        CLEAN.replace("image,question,answer", "File Name, QUESTION , Answer:"),
+        CLEAN.replace(",None", ", None ").replace(',"Who', ', "Who').replace("\nc", "\n\nimage,question,answer\nc"),
+        "".join(f"{number},{line}\n" for number, line in zip(["", 1, 2, 3], CLEAN.splitlines(), strict=True)),
+        "\n\n".join(map(json.dumps, OBJECTS)),
+        json.dumps(OBJECTS, indent=2).replace('"image"', '"Image"'),
+    ],
+)
+def test_a_table_as_people_save_it(tmp_path, text):
+    (tmp_path / "table.txt").write_bytes(text.encode())
+    assert read(tmp_path / "table.txt") == ROWS
+
+
+CELLS = (
+    st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\r"), min_size=1).map(str.strip).filter(bool)
+)
+
+
+@given(st.lists(st.lists(CELLS, min_size=3, max_size=3), min_size=1, max_size=5), st.sampled_from(",;\t|"))
+def test_any_text_is_read_as_it_was_written(tmp_path_factory, rows, separator):
+    path = write_table(tmp_path_factory.getbasetemp() / "any.csv", COLUMNS, rows, delimiter=separator)
+    assert read(path) == rows
+
+
+@given(st.lists(st.sampled_from([*COLUMNS, *'{}[]",;:\t\n\0 1', '"images"', '"annotations"'])).map("".join))
+def test_any_file_gives_rows_or_a_message(tmp_path_factory, text):
+    path = tmp_path_factory.getbasetemp() / "noise.csv"
+    path.write_text(text)
+    try:
+        assert read_table(path, ["image"])
+    except UserError as error:
+        assert str(path) in str(error)
+
+
+def test_a_stray_quote_swallows_no_later_row(tmp_path):
+    (tmp_path / "t.csv").write_text('image,question,answer\na.jpg,"Why?,no\nb.jpg,"Who, then?",me\nc.jpg,How?,so\n')
+    assert read(tmp_path / "t.csv") == [
+        ["a.jpg", "Why?,no", ""],
+        ["b.jpg", "Who, then?", "me"],
+        ["c.jpg", "How?", "so"],
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("t.csv", b"a.jpg,Why?,no\n", "no header with the columns image, question, answer"),
+        ("t.csv", b"image,question,answer\n,,\n", "has no rows"),
+        ("t.csv", b"image,question,answer,Answer\n1,2,3,4", "several columns named answer"),
+        ("t.csv", CLEAN.encode("utf-16"), "Save it as UTF-8"),
+        ("t.xlsx", b"PK", "Save its sheet as CSV"),
+        ("t.jsonl", b'{"image": "a.jpg", "question": "Why?"}', 'has "answer"'),
+        ("t.json", b"[" * 100_000, "malformed"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_a_file_that_is_no_table(tmp_path, name, content, cause):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(UserError, match=cause):
+        read(tmp_path / name)
+
+
+def test_all_bad_rows_are_listed_at_once_and_dropped_only_when_told(own, own_copy):
+    (own_copy / "cut.jpg").write_bytes((own / "photos/scène 0.jpg").read_bytes()[:900])
+    good, table = "photos/scène 1.jpg", own_copy / "questions.csv"
+    bad = ["cut.jpg,Why?,no", "absent.jpg,Why?,no", f'{good},"Two\nlines?",', f"{good},?,no", "cut.jpg,Who?,me"]
+    bad += [f"{good},Red, or blue?,red", f"{good},{'Why ' * 501},no", ",Why?,no"]
+    header, _, rest = table.read_text().partition("\n")
+    table.write_text("\n".join(["A title", header, *bad, rest]))
+    with pytest.raises(UserError) as refusal:
+        data_of(table).prepare("fit")
+    lines = str(refusal.value).splitlines()
+    assert lines[0] == f"{table} has 8 bad rows:" and "--data.drop_bad_rows=true" in lines[-1]
+    starts = [f"lines 3, 8: cannot read {own_copy / 'cut.jpg'}", "line 4: there is no file", "line 5: no answer"]
+    starts += ["line 7: no question", "line 9: more cells", "line 10: the question has over 2,000", "line 11: no image"]
+    assert [line.strip()[: len(start)] for line, start in zip(lines[1:-1], starts, strict=True)] == starts
+
+    kept, clean = data_of(table, drop_bad_rows=True), data_of(own / "questions.csv")
+    assert [item[1:] for item in kept.split("train").items] == [item[1:] for item in clean.split("train").items]
+
+
+def test_a_photo_keeps_its_split_in_both_tasks_under_any_name_order_or_company(own, own_copy):
+    whole = data_of(own / "questions.csv", val_share=0.3)
+    val = names(whole, "val")
+    assert 2 < len(val) < 12 and len(names(whole, "train") - val) == 24 - len(val)
+    assert names(data_of(own / "captions.csv", "captioner", val_share=0.3), "val") == val
+
+    rows = rows_of(own / "questions.csv")[::-1][:100]
+    twin = next(name for name, *_ in rows if name.removeprefix("photos/") in val)
+    shutil.copy(own / twin, own_copy / "twin.jpg")
+    fewer = data_of(write_table(own_copy / "t.csv", COLUMNS, [*rows, ["twin.jpg", "Why?", "no"]]), val_share=0.3)
+    assert names(fewer, "val") == {name.removeprefix("photos/") for name, *_ in rows} & val | {"twin.jpg"}
+
+
+def test_a_split_column_and_a_holdout_are_followed(own_copy):
+    sides = ["Dev", "TEST", "restval", "", "train"]
+    rows = [[f"photos/scène {number}.jpg", "Why?", "no", side] for number, side in enumerate(sides)]
+    table = write_table(own_copy / "t.csv", [*COLUMNS, "split"], rows)
+    data = data_of(table)
+    assert data.splits_for("fit") == ["train", "val", "test"]
+    assert (names(data, "val"), names(data, "test"), len(names(data, "train"))) == ({"scène 0.jpg"}, {"scène 1.jpg"}, 3)
+    (own_copy / "held.txt").write_text("Held out\nScène 3.JPG\n")
+    assert names(data_of(table, holdout=own_copy / "held.txt"), "val") == {"scène 3.jpg"}
+    with pytest.raises(UserError, match=r"line 7: photos/scène 0.jpg is in the train split here, and in the val"):
+        data_of(write_table(table, [*COLUMNS, "split"], [*rows, [*rows[0][:3], "train"]])).prepare("fit")
+
+
+def test_two_photos_are_enough_and_one_is_not(own_copy):
+    rows = [[f"photos/scène {number}.jpg", "Why?", "no"] for number in range(2)]
+    data = data_of(write_table(own_copy / "t.csv", COLUMNS, rows), val_share=0)
+    assert len(names(data, "train")) == len(names(data, "val")) == 1
+    with pytest.raises(UserError, match="no photo for the train split"):
+        data_of(write_table(own_copy / "t.csv", COLUMNS, rows[:1])).prepare("fit")
+
+
+def test_paths_from_another_system(own, own_copy):
+    rows = [
+        [unicodedata.normalize("NFD", name).upper().replace("/", "\\"), *rest]
+        for name, *rest in rows_of(own / "questions.csv")
+    ]
+    data = data_of(write_table(own_copy / "t.csv", COLUMNS, rows))
+    assert names(data, "train") == names(data_of(own / "questions.csv"), "train")
+
+
+def test_kaggles_karpathys_and_cocos_files(own, own_copy, tmp_path):
+    def captions(file, **options):
+        data = data_of(file, "captioner", **options)
+        return {split: {e.photo.path.name: e.items for e in data.split(split).examples} for split in ("train", "val")}
+
+    expected = captions(own / "captions.csv")
+    by_name = {name: (split, texts) for split in expected for name, texts in expected[split].items()}
+    pairs = [(name, text) for name, (_, texts) in by_name.items() for text in texts]
+    (own_copy / "photos").rename(own_copy / "Images")
+    assert captions(write_table(own_copy / "captions.txt", ["image", "caption"], pairs)) == expected
+
+    images = [
+        {"filepath": "Images", "filename": name, "split": split, "sentences": [{"raw": text} for text in texts]}
+        for name, (split, texts) in by_name.items()
+    ]
+    (own_copy / "dataset.json").write_text(json.dumps({"images": images, "dataset": "scenes"}))
+    assert captions(own_copy / "dataset.json", val_share=0.9) == expected
+
+    ids = {name: number for number, name in enumerate(by_name)}
+    coco = {"images": [{"id": number, "file_name": name} for name, number in ids.items()]}
+    coco["annotations"] = [{"image_id": ids[name], "caption": text} for name, text in pairs]
+    (tmp_path / "coco.json").write_text(json.dumps(coco, indent=1))
+    assert captions(tmp_path / "coco.json", images=own_copy / "Images") == expected
+    with pytest.raises(UserError, match=r"None of the photos.*--data.images"):
+        captions(tmp_path / "coco.json")
+    assert (
+        data_of(tmp_path / "coco.json", "captioner", images=own_copy / "Images")
+        .split("val")
+        .examples[0]
+        .photo.public_name
+        is None
+    )

@@ -1,0 +1,62 @@
+import json
+import shutil
+
+import pytest
+
+import vqa_enrich
+
+QUESTION = "Is the zebra a red circle?"
+
+
+def test_an_export_opens_with_nothing_else_on_the_machine(
+    cli, fit, start, encoder, bert, index, own_root, photos, tmp_path
+):
+    parts = tmp_path / "parts"
+    seen, read, known = (shutil.copytree(part, parts / part.name) for part in (encoder, bert, index))
+    shared = [f"--data.root={own_root}", f"--model.network.encoder.name={seen}"]
+    fit("coco", *shared).ok()
+    options = [f"sentence.name={read}", "use_knowledge=true", f"knowledge.index={known}"]
+    run = fit("vqa1", *shared, *(f"--model.network.{option}" for option in options))
+    accuracy, checkpoint = run.scores()["val"]["accuracy"], tmp_path / "runs/vqa.ckpt"
+    before = cli("ask", checkpoint, photos[0], QUESTION, "--json").json()
+    assert before["articles"]
+    cli("export", checkpoint, tmp_path / "export").ok()
+
+    for folder in (parts, own_root, tmp_path / "runs"):
+        shutil.rmtree(folder)
+    moved = (tmp_path / "export").rename(tmp_path / "moved here")
+    files = [path for path in moved.rglob("*") if path.is_file()]
+    assert not any(path.is_symlink() or path.suffix in (".ckpt", ".pth", ".pkl") for path in files)
+    assert len(list((moved / "pretrained").iterdir())) == 2  # the two models share their encoder
+    card = (moved / "README.md").read_text()
+    assert f"| accuracy | {accuracy:.2f} |" in card and "96 images of vqa1" in card and "by VQA accuracy" in card
+    assert str(tmp_path) not in card + (moved / "config.json").read_text()
+
+    empty = {"VQA_ENRICH_CACHE": str(tmp_path / "none"), "HF_HOME": str(tmp_path / "none")}
+    after = start("ask", moved, photos[0], QUESTION, "--json", "--explain", tmp_path / "why.html", env=empty).outcome()
+    assert after.json() == before and not (tmp_path / "none").exists()
+    assert before["articles"][0] in (tmp_path / "why.html").read_text()
+    shutil.rmtree(moved / "spacy")  # the machine's own must not stand in
+    assert "spacy" in cli("ask", moved, photos[0], QUESTION).error()
+
+
+def test_a_captioners_export_has_its_test_score_and_can_be_trained_on(cli, fit, own, photos, tmp_path):
+    scores, export = fit("flickr8k").scores(), tmp_path / "export"
+    cli("export", tmp_path / "runs/captioner.ckpt", export).ok()
+    card = (export / "README.md").read_text()
+    for split, section in zip(("val", "test"), card.split("On the ")[1:], strict=True):
+        assert section.startswith(split) and f"| bleu1 | {scores[split]['bleu1']:.2f} |" in section
+    assert vqa_enrich.load(export).caption(photos) == vqa_enrich.load(tmp_path / "runs/captioner.ckpt").caption(photos)
+
+    assert "overwrites nothing" in cli("export", export, export).error()
+    runs = f"--trainer.default_root_dir={tmp_path / 'more'}"
+    cli("fit", "--start_from", export, "--dataset", own / "captions.csv", runs, "--trainer.max_epochs=1").ok()
+    assert vqa_enrich.load(tmp_path / "more/captioner.ckpt").caption(photos[0])
+
+
+@pytest.mark.parametrize("name", ["model.safetensors", "config.json", "pretrained/1/model.safetensors"])
+def test_a_damaged_export_is_refused(cli, captioner, photos, tmp_path, name):
+    cli("export", captioner, tmp_path / "export").ok()
+    assert json.loads((tmp_path / "export/config.json").read_text())["vqa_enrich"]["format_version"] == 1
+    (tmp_path / "export" / name).write_bytes((tmp_path / "export" / name).read_bytes()[:500])
+    assert str(tmp_path / "export") in cli("caption", tmp_path / "export", photos[0]).error()

@@ -1,0 +1,132 @@
+"""Training on a user's tables, from nothing or from a checkpoint."""
+
+import json
+import re
+import shutil
+
+import pytest
+import torch
+from PIL import Image
+
+import vqa_enrich
+from tests.own_files import rows_of, write_table
+from tests.processes import same_weights, weights_in
+from vqa_enrich.checkpoint import Checkpoint
+
+COLUMNS = ["image", "question", "answer"]
+FROZEN = "--model.optimization.learning_rate=1e-12"
+
+
+def test_both_models_train_on_tables_and_the_run_has_a_report(cli, fit, own, tmp_path):
+    first = fit(own / "captions.csv", "--data.val_share=0.3")
+    assert "Best captions" in (first.run_folder() / "report.html").read_text()
+    run = fit(own / "questions.csv", "--trainer.max_epochs=3", "--data.val_share=0.3")
+    assert "images of captions.csv" in run.ok().err
+    page, scores = (run.run_folder() / "report.html").read_text(), run.scores()["val"]
+    assert f'how many</th><td class="number">{scores["question_type/how many"]:.2f}' in page
+    curve = re.search(r'val/accuracy</figcaption>.*?points="(.*?)"', page, re.DOTALL)[1]
+    assert len(curve.split()) == 3
+    right, wrong = page.split("Right answers")[1].split("Wrong answers")
+    assert set(re.findall(r"credit</span> (\S+)<", right)) == {"1.00"}
+    assert set(re.findall(r"credit</span> (\S+)<", wrong)) == {"0.00"}
+    assert 'src="http' not in page and "<script" not in page
+
+    again = ["--config", run.run_folder() / "config.yaml", "--ckpt_path", tmp_path / "runs/vqa.ckpt"]
+    results = cli("predict", *again, "--data.predict_split=val").ok().out.strip()
+    graded = cli("score", "vqa", results, own / "questions.csv", "--subset", "--json").json()
+    assert graded["overall"] == pytest.approx(scores["accuracy"])
+    assert "was trained on" in cli("test", *again).error()
+
+
+def test_with_no_captioner_a_table_gets_one_from_flickr8k(fit, own, encoder, tmp_path):
+    network = {"encoder": {"name": str(encoder), "grid": 4}, "decoder": {"width": 32}, "search": {"max_words": 4}}
+    recipe = {
+        "base": "captioner/default.yaml",
+        "model": {"init_args": {"network": network}},
+        "trainer": {"max_steps": 2},
+    }
+    (tmp_path / "quick.yaml").write_text(json.dumps(recipe))
+    run = fit(own / "questions.csv", f"--run.captioner_recipe={tmp_path / 'quick.yaml'}")
+    assert "96 images of flickr8k" in run.ok().err
+
+
+def test_answers_stay_as_typed(fit, own_copy, tmp_path):
+    asked = {"Who is it?": "None", "Where is it?": "NA", "Which is it?": "007", "How many?": "0", "Why?": "7"}
+    rows = [[f"photos/scène {number}.jpg", *pair] for number in range(24) for pair in asked.items()]
+    options = [
+        "--model.network.use_caption=false",
+        "--trainer.max_epochs=12",
+        "--model.optimization.learning_rate=0.01",
+    ]
+    fit(write_table(own_copy / "t.csv", COLUMNS, rows, delimiter=";"), *options, "--data.train_on_val=true").ok()
+    answers = vqa_enrich.load(tmp_path / "runs/vqa.ckpt").ask(own_copy / rows[0][0], asked)
+    assert [answer.answer for answer in answers] == list(asked.values())
+
+
+def test_photos_in_other_forms_train_the_same_weights(fit, own_copy):
+    def weights():
+        return weights_in(fit(own_copy / "captions.csv", "--data.train_on_val=true").run_folder())
+
+    clean, exif = weights(), Image.Exif()
+    exif[0x0112] = 6
+    for number, path in enumerate(sorted((own_copy / "photos").iterdir())):
+        photo = Image.open(path).rotate(90, expand=True).convert(["RGBA", "CMYK", "RGB"][number % 3])
+        photo.save(path, ["PNG", "TIFF", "WEBP"][number % 3], exif=exif, lossless=True)
+    assert same_weights(weights(), clean)
+
+
+def test_a_resized_copy_of_a_public_photo_is_still_a_leak(fit, root, captioner, tmp_path):
+    rows = []
+    for path in sorted((root / "coco/train2014").iterdir())[:4]:
+        Image.open(path).resize((99, 99)).save(tmp_path / path.name)
+        rows.append([path.name, "Why?", "no"])
+    table = write_table(tmp_path / "t.csv", COLUMNS, rows)
+    assert "The captioner was trained on" in fit(table, f"--model.captioner={captioner}").error()
+
+
+@pytest.fixture
+def renamed(own_copy):
+    """The tables, with words that the scenes' models have never met."""
+    for name in ("captions.csv", "questions.csv"):
+        text = (own_copy / name).read_text().replace("red", "crimson").replace("circle", "disc")
+        (own_copy / name).write_text(text)
+    return own_copy
+
+
+def test_a_captioner_starts_from_a_checkpoint_and_learns_new_words(fit, renamed, captioner, photos):
+    def trained(*options):
+        run = fit(renamed / "captions.csv", f"--start_from={captioner}", *options)
+        return run.run_folder() / "checkpoints/last.ckpt"
+
+    before, untouched = Checkpoint.read(captioner), Checkpoint.read(trained(FROZEN))
+    assert untouched.manifest.vocabularies["words"][:-2] == before.manifest.vocabularies["words"]
+    for name, weight in before.weights.items():
+        torch.testing.assert_close(
+            untouched.weights[name][: len(weight)] if weight.ndim else untouched.weights[name], weight
+        )
+    assert untouched.weights["decoder.grounding.text_space.vectors"][-2:].any(1).all()
+    assert re.fullmatch(
+        r"96 images of coco, then \d+ images of captions.csv", untouched.manifest.trained_on.description
+    )
+    text = " ".join(vqa_enrich.load(trained("--trainer.max_epochs=20")).caption(photos))
+    assert "crimson" in text and "disc" in text
+
+
+def test_a_vqa_model_starts_from_a_checkpoint_and_learns_new_answers(cli, fit, renamed, vqa, photos, tmp_path):
+    start = shutil.copy(vqa, tmp_path / "start.ckpt")
+    table, question = renamed / "questions.csv", "What color is the square?"
+    untouched = vqa_enrich.load(fit(table, f"--start_from={start}", FROZEN).run_folder() / "checkpoints/last.ckpt")
+    colors = ["red", "green", "blue", "yellow"]
+    for photo in photos[:6]:
+        assert untouched.ask(photo, question, colors).answer == vqa_enrich.load(vqa).ask(photo, question, colors).answer
+
+    run = fit(
+        table, f"--start_from={start}", "--trainer.max_epochs=8", "--model.optimization.learning_rate=0.01"
+    ).run_folder()
+    start.unlink()
+    cli("fit", "--resume", run, "--trainer.max_epochs=16").ok()
+    model = vqa_enrich.load(run / "checkpoints/last.ckpt")
+    rows = [row for row in rows_of(table) if row[2] in ("crimson", "disc")]
+    right = [model.ask(renamed / image, text).answer == answer for image, text, answer in rows]
+    assert sum(right) > len(rows) / 2
+    assert "--start_from" in fit(table, f"--ckpt_path={vqa}").error()

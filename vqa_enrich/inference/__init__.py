@@ -1,0 +1,1 @@
+"""A checkpoint put to work on photos and questions. Start at `model.py`."""

@@ -1,0 +1,80 @@
+"""Why an answer was given: the modules' maps over the photo, and the caption's weights."""
+
+from dataclasses import dataclass
+from math import isqrt
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import numpy as np
+from PIL import Image
+
+from vqa_enrich.inference.answering import Answer, Answered, Query
+from vqa_enrich.pages import render
+from vqa_enrich.tokens import join_tokens, tokenize
+from vqa_enrich.vision.images import read_preview
+
+_PREVIEW_SIDE = 560
+_DIMMEST = 0.18  # enough to still make out the rest of the photo
+_PLACES = [["top left", "top", "top right"], ["left", "centre", "right"], ["bottom left", "bottom", "bottom right"]]
+
+
+class ModuleMap(NamedTuple):
+    module: str  # such as find[bus]
+    attention: np.ndarray  # [rows, columns], whose sum is 1
+
+    @property
+    def place(self) -> str:
+        """The map in words, for those who can't see it."""
+        side = len(self.attention)
+        thirds = np.kron(self.attention, np.full((3, 3), 1 / 9)).reshape(3, side, 3, side).sum((1, 3))
+        row, column = np.unravel_index(thirds.argmax(), thirds.shape)
+        return f"most at the {_PLACES[row][column]}" if thirds.max() > 1.5 / 9 else "spread over the photo"
+
+    def over(self, photo: Image.Image) -> Image.Image:
+        """The encoder saw the photo squashed, so the map is stretched back."""
+        strength = Image.fromarray(np.sqrt(self.attention / self.attention.max()).astype(np.float32))
+        light = np.asarray(strength.resize(photo.size, Image.Resampling.BICUBIC)).clip(0, 1)[:, :, None]
+        return Image.fromarray((np.asarray(photo) * (_DIMMEST + (1 - _DIMMEST) * light)).astype(np.uint8))
+
+
+class WeightedWord(NamedTuple):
+    word: str
+    weight: float
+
+
+@dataclass(frozen=True)
+class Explanation:
+    name: str | None  # the photo's file, without its folder
+    photo: Image.Image
+    question: str
+    answer: Answer
+    maps: list[ModuleMap]  # each `find`, then any `and`. The root reads the last.
+    root: str
+    caption_words: list[WeightedWord]  # none if the model doesn't attend to its caption
+
+    @classmethod
+    def of(cls, query: Query, answered: Answered) -> Self:
+        (answer,), (layout,), trace = answered
+        logarithms = []
+        if trace.maps:
+            logarithms = [(f"find[{leaf}]", trace.maps.finds[0, i]) for i, leaf in enumerate(layout.leaves)]
+            if len(logarithms) > 1:
+                logarithms.append(("and", trace.maps.joint[0]))
+            else:  # a lone leaf's map reaches the root through the same weighting
+                logarithms = [(logarithms[0][0], trace.maps.joint[0])]
+        maps = [
+            ModuleMap(name, cells.softmax(0).view(isqrt(len(cells)), -1).cpu().numpy()) for name, cells in logarithms
+        ]
+        weights = [] if trace.caption_weights is None else trace.caption_weights[0].tolist()
+        words = [join_tokens([word]) for word in tokenize(answer.caption or "")]
+        name = None if isinstance(query.image, Image.Image) else Path(query.image).name
+        photo = read_preview(query.image, _PREVIEW_SIDE)
+        return cls(name, photo, query.question, answer, maps, layout.root, list(map(WeightedWord, words, weights)))
+
+    def html(self) -> str:
+        """A whole page, which needs no other file."""
+        return render("explanation_page.html", explanation=self)
+
+    def _repr_html_(self) -> str:
+        """The same within another page, such as a notebook."""
+        return render("explanation_part.html", explanation=self)

@@ -1,0 +1,88 @@
+"""Photos -> what a model needs of each. A bad photo stops no other, and a recent one isn't encoded again."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+from vqa_enrich.captioning.frozen import FrozenCaptioner
+from vqa_enrich.digests import digest, file_digest
+from vqa_enrich.nmn.inputs import no_features
+from vqa_enrich.streams import in_batches, in_threads
+from vqa_enrich.vision.encoder import FrozenEncoder, TunedEncoder, images_at_once
+from vqa_enrich.vision.images import BadPhoto, ImageSource, PixelReader
+
+_REMEMBERED = 256  # photos, at 77 kB each with the default encoder
+_CAPTIONED_AT_ONCE = 32
+_ANY_READER = PixelReader(8, Image.Resampling.NEAREST)  # a model that doesn't look still names a damaged photo
+
+
+class View(NamedTuple):
+    features: Tensor  # [rows, channels]
+    caption: str | None
+
+
+class _Unseen(NamedTuple):
+    key: str
+    pixels: dict[PixelReader, np.ndarray]
+
+
+class Viewer:
+    def __init__(self, encoder: FrozenEncoder | None, captioner: FrozenCaptioner | None, lock: threading.RLock) -> None:
+        """The lock keeps threads from running the models at once."""
+        self._encoder, self._captioner, self._lock = encoder, captioner, lock
+        self._recent: OrderedDict[str, View] = OrderedDict()
+        self._captioners_encoder = (captioner.encoder or captioner.network.encoder) if captioner else None
+        self._encoders = list(dict.fromkeys(filter(None, (encoder, self._captioners_encoder))))
+
+    def view(self, images: Iterable[ImageSource]) -> Iterator[View | BadPhoto]:
+        with self._lock:
+            readers = {encoder.reader for encoder in self._encoders} or {_ANY_READER}
+        at_once = max(_CAPTIONED_AT_ONCE, images_at_once(self._captioner.device) if self._captioner else 0)
+        for batch in in_batches(in_threads(lambda image: self._read(image, readers), images, at_once), at_once):
+            with self._lock:
+                views = self._views({photo.key: photo for photo in batch if isinstance(photo, _Unseen)})
+            yield from (views[photo.key] if isinstance(photo, _Unseen) else photo for photo in batch)
+
+    def _read(self, image: ImageSource, readers: set[PixelReader]) -> _Unseen | View | BadPhoto:
+        key = ""
+        if not isinstance(image, Image.Image):
+            with suppress(OSError, ValueError):  # the reader words these
+                key = file_digest(Path(image))
+            if view := self._recent.get(key):
+                return view
+        try:
+            pixels = {reader: reader.read(image) for reader in readers}
+        except BadPhoto as fault:
+            return fault
+        key = key or digest(values.tobytes() for values in pixels.values())
+        return self._recent.get(key) or _Unseen(key, pixels)
+
+    def _views(self, photos: dict[str, _Unseen]) -> dict[str, View]:
+        if not photos:
+            return {}
+        seen = {encoder: _input_from(encoder, photos.values()) for encoder in self._encoders}
+        features = seen[self._encoder] if self._encoder else no_features(len(photos))
+        captions: Iterable[str | None] = [None] * len(photos)
+        if self._captioner and self._captioners_encoder:
+            captions = self._captioner.caption(seen[self._captioners_encoder])
+        views = {key: View(row.clone(), text) for key, row, text in zip(photos, features, captions, strict=True)}
+        self._recent.update(views)
+        while len(self._recent) > _REMEMBERED:
+            self._recent.popitem(last=False)
+        return views
+
+
+def _input_from(encoder: FrozenEncoder | TunedEncoder, photos: Iterable[_Unseen]) -> Tensor:
+    """A frozen encoder's features, or the pixels for a captioner's own."""
+    pixels = torch.from_numpy(np.stack([photo.pixels[encoder.reader] for photo in photos]))
+    if isinstance(encoder, TunedEncoder):
+        return pixels
+    return torch.cat([encoder.features(batch) for batch in pixels.split(images_at_once(encoder.device))])

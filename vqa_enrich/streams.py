@@ -1,0 +1,28 @@
+"""Work on long iterables, in flat memory."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import islice
+from typing import TypeVar
+
+Given = TypeVar("Given")
+Made = TypeVar("Made")
+
+
+def in_batches(items: Iterable[Given], size: int) -> Iterator[list[Given]]:
+    remaining = iter(items)
+    while batch := list(islice(remaining, size)):
+        yield batch
+
+
+def in_threads(work: Callable[[Given], Made], items: Iterable[Given], ahead: int) -> Iterator[Made]:
+    """`map`, with the next few results under way while the caller uses this one."""
+    under_way: deque[Future[Made]] = deque()
+    with ThreadPoolExecutor() as threads:
+        for item in items:
+            under_way.append(threads.submit(work, item))
+            if len(under_way) > ahead:
+                yield under_way.popleft().result()
+        while under_way:
+            yield under_way.popleft().result()
