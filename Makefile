@@ -61,7 +61,7 @@ results: knowledge ## Train each recipe that has no result yet, and rewrite the 
 	@$(BIN)/python -m benchmarks.recipes "$(DATA)" $(ARGS)
 
 test: $(DEV_INSTALLED) knowledge ## Run the tests
-	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 $(ARGS)
+	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal $(ARGS)
 
 lint: $(DEV_INSTALLED) ## Check style, types and the direction of imports
 	$(BIN)/ruff check .

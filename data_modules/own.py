@@ -70,7 +70,7 @@ class OwnDataModule(PhotoDataModule[Any]):
         if name == "test" and not self.has_test_labels:
             return [entry.example for entry in self._entries.values()]
         entries, held_out = self._entries.values(), set()
-        if all(entry.split != "val" for entry in entries):
+        if not self.holdout and all(entry.split != "val" for entry in entries):
             unplaced = [entry.digest for entry in entries if entry.split is None]
             held_out = validation_photos(unplaced or [e.digest for e in entries if e.split == "train"], self.val_share)
         sides = ("val" if e.digest in held_out and e.split != "test" else e.split or "train" for e in entries)

@@ -57,9 +57,10 @@ def sweep(file: Path, trials: int | None, folder: Path | None, options: list[str
 
     Any other option, such as --data.root=data, goes to each trial's `fit`.
     """
+    from lightning_app.recipes import find_config
     from lightning_app.sweep import run_sweep
 
-    run_sweep(file, folder, trials, options)
+    run_sweep(find_config(str(file)), folder, trials, options)
 
 
 def export(model: Path, folder: Path, index: Path | None) -> None:

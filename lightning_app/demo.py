@@ -7,7 +7,7 @@ import vqa_enrich
 from data_modules import scenes
 from data_modules.scene_files import write_scenes
 from lightning_app.commands import train
-from lightning_app.recipes import data_config, default_recipe
+from lightning_app.recipes import default_recipe
 
 
 def run_demo(folder: Path, config: str | None) -> None:
@@ -20,8 +20,7 @@ def run_demo(folder: Path, config: str | None) -> None:
         *(["--config", config] if config else []),
     ]
     print("The captioner, on 100 scenes that it was not trained on:", flush=True)
-    recipe = ["--config", default_recipe("captioner"), "--config", data_config("coco")]
-    train(["fit", *recipe, *options])
+    train(["fit", "--config", default_recipe("captioner"), "--dataset", "coco", *options])
     print("\nThe module network, on the same scenes:", flush=True)
     train(["fit", "--config", default_recipe("vqa"), "--trainer.max_epochs=20", *options])
 
@@ -31,7 +30,10 @@ def run_demo(folder: Path, config: str | None) -> None:
     image = folder / "scene.png"
     scenes.draw(scene).save(image)
     question = f"What color is the {scene[0].shape}?"
-    answer = vqa_enrich.load(folder / "vqa.ckpt").ask(image, question)
+    explanation = vqa_enrich.load(folder / "vqa.ckpt").explain(image, question)
+    answer, page = explanation.answer, folder / "explanation.html"
+    page.write_text(explanation.html(), "utf-8")
     print(f"\nImage:    {image}, {scenes.captions(scene)[0].lower()}")
     print(f"Question: {question}\nLayout:   {answer.layout}\nCaption:  {answer.caption}")
+    print(f"Why:      {page}")
     print(f"Answer:   {answer.answer} ({answer.confidence:.0%})")

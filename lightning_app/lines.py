@@ -27,7 +27,7 @@ def tab_line(fields: Mapping[str, Any]) -> str:
 
 
 def one_line(text: str) -> str:
-    return _CONTROLS.sub(" ", text).strip().encode(errors="backslashreplace").decode()
+    return _CONTROLS.sub(" ", text).strip()
 
 
 def without_guard(cell: str) -> str:

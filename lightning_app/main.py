@@ -2,6 +2,7 @@
 
 import argparse
 import inspect
+import io
 import logging
 import os
 import sys
@@ -26,6 +27,8 @@ def main(args: Sequence[str] | None = None) -> int:
     args = list(sys.argv[1:] if args is None else args)
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     commands.show_logs(logging.INFO)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # whatever the locale, so that `score` can read what `ask` wrote
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         if args and args[0] in _TRAINING:
             commands.train(args)
@@ -66,7 +69,7 @@ def _parser() -> tuple[argparse.ArgumentParser, Any]:
         subcommands.add_parser(name, help=summary)
 
     sweep = _add(subcommands, "sweep", commands.sweep)
-    sweep.add_argument("file", metavar="FILE", type=Path, help="such as conf/sweeps/vqa.yaml")
+    sweep.add_argument("file", metavar="FILE", type=Path, help="such as sweeps/vqa, which is shipped")
     sweep.add_argument("--trials", type=int, help="in all; default: the file's run_cap, its whole grid, or 20")
     sweep.add_argument("--folder", type=Path, help="default: runs/sweep-NAME")
 

@@ -27,7 +27,7 @@ def with_config_files(options: Sequence[str]) -> list[str]:
     for option in remaining:
         name, equals, value = option.partition("=")
         if name in ("--config", "-c") and (value := value if equals else next(remaining, "")):
-            files = [value] if value.lstrip().startswith("{") else [*_bases(recipe := _find(value)), recipe]
+            files = [value] if value.lstrip().startswith("{") else [*_bases(recipe := find_config(value)), recipe]
             expanded += [f"--config={file}" for file in files]
         else:
             expanded.append(option)
@@ -46,7 +46,7 @@ def dataset_options(dataset: str) -> list[str]:
     return [f"--config={json.dumps(own, ensure_ascii=False)}"]
 
 
-def _find(name: str) -> Path:
+def find_config(name: str) -> Path:
     """A file of that name, or else the shipped one: vqa/nmn, vqa/nmn.yaml or conf/vqa/nmn.yaml."""
     typed = Path(name).expanduser()
     if typed.exists():

@@ -1,7 +1,7 @@
 """A run's report.html: its scores, its learning curves, and some right and wrong predictions."""
 
 import csv
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from math import isfinite
 from pathlib import Path
@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from lightning import Callback, Trainer
 from PIL import Image
 
+from data_modules.records import Question, Split
 from lightning_app.saving import replace_file
 from lightning_app.task import Sample, TaskModule
 from vqa_enrich.metrics.accumulators import headline
@@ -72,7 +73,12 @@ def write_report(
 ) -> Path:
     assert module.trained_on
     splits = [
-        ScoredSplit(split, module.data.describe(split), _tables(values), _galleries(module, gallery.samples[split]))
+        ScoredSplit(
+            split,
+            module.data.describe(split),
+            _tables(values, module.data.split(split)),
+            _galleries(module, gallery.samples[split]),
+        )
         for split, values in scores.items()
     ]
     curves = list(_curves(folder / "metrics.csv"))
@@ -83,10 +89,12 @@ def write_report(
     return folder / "report.html"
 
 
-def _tables(scores: dict[str, float]) -> dict[str, dict[str, float]]:
-    main = headline(scores)
-    by_type = {name.partition("/")[2]: value for name, value in scores.items() if name not in main}
-    return {"Score": main} | ({"Accuracy by question type": by_type} if by_type else {})
+def _tables(scores: dict[str, float], split: Split[Any]) -> dict[str, dict[str, float]]:
+    """A type's score means little without its count."""
+    counts = Counter(item.question_type for item in split.items if isinstance(item, Question))
+    keys = {f"{name} ({count:,})": f"question_type/{name}" for name, count in counts.most_common()}
+    by_type = {label: scores[key] for label, key in keys.items() if key in scores}
+    return {"Score": headline(scores)} | ({"Question type (count)": by_type} if by_type else {})
 
 
 def _galleries(module: TaskModule[Any, Any], samples: list[Sample]) -> dict[str, list[Any]]:

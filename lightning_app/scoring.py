@@ -23,7 +23,7 @@ def score_captions(results: Path, references: Path, as_json: bool) -> None:
     from vqa_enrich.metrics.captions import caption_scores
 
     truths: Mapping[str, list[str]]
-    if _is_list(results) and _has_annotations(references):
+    if _has_annotations(references) and (_is_list(results) or _has_annotations(results)):
         captions, truths = read_caption_results(results), read_references(references)
     else:
         captions, truths = captions_and_references(results, references)

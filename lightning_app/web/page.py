@@ -54,7 +54,7 @@ def make_page(model: TrainedModel) -> gr.Blocks:
         except UserError as error:
             return _said(message_for(error, Path(path).name)), ""
         best = explanation.answer
-        said = _said(f"{question} {best.answer}, with {percent(best.confidence)} confidence.")
+        said = _said(f"{question} Answer: {best.answer}, with {percent(best.confidence)} confidence.")
         return said, render("explanation_part.html", explanation=explanation)
 
     title = "Ask about a photo" if model.answers_questions else "Caption a photo"
@@ -69,7 +69,7 @@ def make_page(model: TrainedModel) -> gr.Blocks:
         with gr.Column(visible=model.answers_questions):
             question = gr.Textbox(label="Your question", lines=1, max_lines=1, elem_id="question")
             ask = gr.Button("Ask", variant="primary")
-            said, explanation = _status("answer"), gr.HTML(elem_id="explanation")
+            said, explanation = _status("answer"), gr.HTML(elem_id="explanation", apply_default_css=False)
         quietly: dict[str, Any] = {"api_visibility": "private", "show_progress": "hidden"}
         upload.upload(show_photo, upload, [chosen, caption, preview, said, explanation], **quietly)
         gr.on([question.submit, ask.click], answer, [chosen, question], [said, explanation], **quietly)

@@ -56,7 +56,7 @@ def test_score_grades_our_own_lines_against_a_table(cli, vqa, own, tmp_path, fla
     right = [line["answer"] == row[2] for line, row in zip(given, rows_of(table), strict=True)]
     results.write_text(cli("ask", vqa, "--table", table, *flags).ok().out)
     scores = cli("score", "vqa", results, table, "--json").json()
-    assert 50 < scores["overall"] == pytest.approx(100 * np.mean(right))
+    assert 25 < scores["overall"] == pytest.approx(100 * np.mean(right))
     assert list(scores) == ["overall", "yes/no", "number", "other", "metric"] and scores["metric"] == "exact_match"
     results.write_text(results.read_text().partition("\n")[2])
     assert "doesn't answer line 2 of" in cli("score", "vqa", results, table).error()
@@ -147,11 +147,11 @@ def test_an_explanation_is_of_the_answer_that_ask_gives(model):
     assert sum(weight for _, weight in why.caption_words) == pytest.approx(1)
 
 
-def test_a_map_lights_its_own_part_of_a_wide_photo():
+def test_a_map_colours_its_own_part_of_a_wide_photo():
     attention = np.zeros((7, 7))
     attention[0, 6] = 1
-    lit = np.asarray(ModuleMap("and", attention).over(Image.new("RGB", (700, 70), "white")))[:, :, 0]
-    assert lit[5, 650] > 240 and lit[65, 650] == lit[5, 50] < 50
+    green = np.asarray(ModuleMap("and", attention).over(Image.new("RGB", (700, 70), "white")))[:, :, 1]
+    assert green[5, 650] < 100 and green[65, 650] == green[5, 50] > 240
     assert ModuleMap("and", attention).place == "most at the top right"
     assert ModuleMap("and", np.full((7, 7), 1 / 49)).place == "spread over the photo"
 

@@ -77,7 +77,7 @@ def test_perfect_captions_in_another_spelling(score):
 @pytest.mark.parametrize(
     ("results", "cause"),
     [
-        ([{"image_id": 9, "caption": "x"}], "no caption for image_id 9"),
+        ([{"image_id": 9, "caption": "x"}], "no caption for the image 9"),
         (REFERENCES[:1] * 2, "repeats image_id 1"),
         ({"annotations": REFERENCES}, "results format"),
     ],

@@ -100,6 +100,7 @@ def test_a_port_in_use_is_named(cli, server, vqa):
 def test_the_page_by_keyboard_alone(server, browser, vqa, photos, tmp_path, scheme):
     page, fetched = browser.new_page(color_scheme=scheme), []
     page.on("request", lambda request: fetched.append(request.url))
+    page.on("filechooser", lambda _: None)  # or the first could open before Playwright listens
     page.goto(server.address)
     caption, answer = (page.locator(f"#{name}").get_by_role("status") for name in ("caption", "answer"))
     expect(page.get_by_label("Your question")).to_be_visible(timeout=60_000)
@@ -128,7 +129,7 @@ def test_the_page_by_keyboard_alone(server, browser, vqa, photos, tmp_path, sche
     page.keyboard.press("Enter")
     expect(answer).to_contain_text(f"{expected.answer}, with {expected.confidence:.0%} confidence")
     assert answer.evaluate("region => region.kept")
-    expect(page.get_by_alt_text("darkened where find[circle] did not look")).to_be_visible()
+    expect(page.get_by_alt_text("red where the module looked")).to_be_visible()
     assert serious_findings(page) == {}
 
     page.get_by_label("Your question").fill(MARKUP)

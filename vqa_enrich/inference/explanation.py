@@ -14,7 +14,8 @@ from vqa_enrich.tokens import join_tokens, tokenize
 from vqa_enrich.vision.images import read_preview
 
 _PREVIEW_SIDE = 560
-_DIMMEST = 0.18  # enough to still make out the rest of the photo
+_COLOUR = (225, 20, 20)
+_STRONGEST = 0.75  # the colour's opacity
 _PLACES = [["top left", "top", "top right"], ["left", "centre", "right"], ["bottom left", "bottom", "bottom right"]]
 
 
@@ -31,10 +32,11 @@ class ModuleMap(NamedTuple):
         return f"most at the {_PLACES[row][column]}" if thirds.max() > 1.5 / 9 else "spread over the photo"
 
     def over(self, photo: Image.Image) -> Image.Image:
-        """The encoder saw the photo squashed, so the map is stretched back."""
-        strength = Image.fromarray(np.sqrt(self.attention / self.attention.max()).astype(np.float32))
-        light = np.asarray(strength.resize(photo.size, Image.Resampling.BICUBIC)).clip(0, 1)[:, :, None]
-        return Image.fromarray((np.asarray(photo) * (_DIMMEST + (1 - _DIMMEST) * light)).astype(np.uint8))
+        """Red on a pale grey copy, so that the photo's own light and colours can't pass for attention."""
+        strength = Image.fromarray((255 * _STRONGEST * (self.attention / self.attention.max()) ** 0.7).astype(np.uint8))
+        pale = photo.convert("L").point(lambda grey: 70 + 0.72 * grey).convert("RGB")
+        pale.paste(_COLOUR, mask=strength.resize(photo.size, Image.Resampling.BICUBIC))  # the encoder saw it squashed
+        return pale
 
 
 class WeightedWord(NamedTuple):
@@ -70,6 +72,12 @@ class Explanation:
         name = None if isinstance(query.image, Image.Image) else Path(query.image).name
         photo = read_preview(query.image, _PREVIEW_SIDE)
         return cls(name, photo, query.question, answer, maps, layout.root, list(map(WeightedWord, words, weights)))
+
+    @property
+    def telling_words(self) -> list[WeightedWord]:
+        """The caption's words that have well over an even share, once each and the heaviest first."""
+        heavy = {word: weight for word, weight in self.caption_words if weight > 1.5 / len(self.caption_words)}
+        return sorted(map(WeightedWord._make, heavy.items()), key=lambda word: -word.weight)
 
     def html(self) -> str:
         """A whole page, which needs no other file."""
