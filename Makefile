@@ -2,6 +2,7 @@
 PYTHON ?= python3
 RECIPE ?= default
 DATA ?= data
+MODEL ?= runs/vqa.ckpt
 
 BIN := .venv/bin
 INSTALLED := .venv/.installed
@@ -20,7 +21,7 @@ for_trials = $(call data,$(DATASET)) $(captioner) $(machine) $(ARGS)
 sweep_file = "$(or $(wildcard conf/sweeps/$(SWEEP).yaml),$(SWEEP))"
 needs = $(if $($(1)),,$(error Set $(1), such as $(1)=$(2)))
 
-.PHONY: help install knowledge demo train-captioner train-vqa serve resume sweep wandb-sweep wandb-agent results test lint
+.PHONY: help install knowledge demo train-captioner train-vqa serve resume sweep wandb-sweep wandb-agent results bench test lint
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-16s %s\n", $$1, $$2}' Makefile
@@ -42,7 +43,7 @@ train-vqa: $(INSTALLED) $(if $(findstring knowledge,$(RECIPE) $(ARGS)),knowledge
 	@$(call fit,vqa,vqa1) $(captioner) $(ARGS)
 
 serve: $(SERVE_INSTALLED) ## Open a web page for a model on this machine: MODEL=runs/vqa.ckpt
-	@$(BIN)/vqa-enrich serve "$(or $(MODEL),runs/vqa.ckpt)" $(ARGS)
+	@$(BIN)/vqa-enrich serve "$(MODEL)" $(ARGS)
 
 resume: $(INSTALLED) ## Go on with a run that was stopped: RUN=runs/FOLDER
 	@$(call needs,RUN,runs/FOLDER)$(BIN)/vqa-enrich fit --resume "$(RUN)" $(machine) $(wandb) $(ARGS)
@@ -59,6 +60,9 @@ wandb-agent: $(INSTALLED) ## Run trials of a registered search: ID=entity/projec
 
 results: knowledge ## Train each recipe that has no result yet, and rewrite the tables in docs/results.md
 	@$(BIN)/python -m benchmarks.recipes "$(DATA)" $(ARGS)
+
+bench: $(DEV_INSTALLED) knowledge ## Time each step beside its peer: DATA=data MODEL=runs/vqa.ckpt
+	@$(BIN)/python -m benchmarks.speed "$(DATA)" "$(MODEL)" $(ARGS)
 
 test: $(DEV_INSTALLED) knowledge ## Run the tests
 	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal $(ARGS)

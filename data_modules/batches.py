@@ -22,6 +22,7 @@ class CaptionBatch(NamedTuple):
     images: Tensor  # [images]: positions in the split's examples
     features: Tensor  # [images, rows, channels], or pixels for a fine-tuned encoder
     captions: Tensor  # [images, captions, length], padded both ways
+    words: int  # to predict
 
 
 class QuestionBatch(NamedTuple):
@@ -64,7 +65,9 @@ class CaptionDataset(ByImage):
         tokens = self._captions.padded(items)
         captions = tokens.new_zeros(len(images), self._counts[images].max(), tokens.shape[1])
         captions[image, turn] = tokens
-        return CaptionBatch(torch.from_numpy(images), self._features.read(images), captions)
+        return CaptionBatch(
+            torch.from_numpy(images), self._features.read(images), captions, int(self.loss_terms[images].sum())
+        )
 
 
 class QuestionDataset(ByImage):

@@ -1,5 +1,3 @@
-import sys
+from lightning_app.main import run
 
-from lightning_app.main import main
-
-sys.exit(main())
+run()

@@ -115,14 +115,14 @@ class CaptionerModule(TaskModule[CaptionerSettings, str]):
             self.trainer.optimizers[0].state.clear()
         references = [self.data.split("train").examples[image].items for image in batch.images.tolist()]
         loss, reward = self_critical_loss(self.network, features, references, self.reward, self.self_critical)
-        self.log("train/reward", 100 * reward, prog_bar=True)
+        self.log("train/reward", 100 * reward)
         weight = self.self_critical.cross_entropy
         return loss + weight * self._cross_entropy(features, batch) if weight else loss
 
     def _cross_entropy(self, features: Tensor, batch: CaptionBatch) -> Tensor:
-        logits, targets = self.network(features, batch.captions)
+        logits, targets = self.network(features, batch.captions, batch.words)
         loss = cross_entropy(logits, targets, label_smoothing=self.label_smoothing)
-        self.log("train/loss", loss, prog_bar=True)
+        self.log("train/loss", loss)
         return loss
 
     def update_scores(self, batch: CaptionBatch, split: Split[str]) -> None:
@@ -131,7 +131,7 @@ class CaptionerModule(TaskModule[CaptionerSettings, str]):
         features = self.network.see(batch.features)
         self.caption_scores.update(ids, self.network.generate(features), [e.items for e in examples])
 
-        logits, targets = self.network(features, batch.captions)
+        logits, targets = self.network(features, batch.captions, batch.words)
         real = batch.captions[:, :, 1:] != PAD
         right = (logits.argmax(1) == targets) & (targets != UNKNOWN)
         self.token_accuracy.update(

@@ -1,6 +1,7 @@
 """The `vqa-enrich` command. Each subcommand imports what it needs, so `--help` and `score` never load torch."""
 
 import argparse
+import gc
 import inspect
 import io
 import logging
@@ -22,6 +23,14 @@ _TRAINING = {
 }
 
 
+def run() -> None:
+    """The whole process. Python would spend a second searching torch's modules for garbage, above all at the end."""
+    gc.set_threshold(100_000)
+    status = main()
+    gc.freeze()
+    sys.exit(status)
+
+
 def main(args: Sequence[str] | None = None) -> int:
     """Run one command and give its exit status. Results go to standard output, and all else to standard error."""
     args = list(sys.argv[1:] if args is None else args)
@@ -30,8 +39,8 @@ def main(args: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # whatever the locale, so that `score` can read what `ask` wrote
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
-        if args and args[0] in _TRAINING:
-            commands.train(args)
+        if args and args[0] in _TRAINING and {"-h", "--help"}.isdisjoint(args):
+            commands.train(["--help" if arg == "--help-all" else arg for arg in args])
         else:
             options = _parse(args)
             options.pop("command")(**options)
@@ -66,7 +75,7 @@ def _parser() -> tuple[argparse.ArgumentParser, Any]:
     parser = argparse.ArgumentParser("vqa-enrich", description="Train and use an image captioner and a VQA model.")
     subcommands = parser.add_subparsers(metavar="COMMAND", required=True)
     for name, summary in _TRAINING.items():
-        subcommands.add_parser(name, help=summary)
+        _describe_training(subcommands.add_parser(name, help=summary, description=summary), name == "fit")
 
     sweep = _add(subcommands, "sweep", commands.sweep)
     sweep.add_argument("file", metavar="FILE", type=Path, help="such as sweeps/vqa, which is shipped")
@@ -136,6 +145,19 @@ def _parser() -> tuple[argparse.ArgumentParser, Any]:
     demo.add_argument("--folder", type=Path, default=Path("runs/demo"), help="default: runs/demo")
     demo.add_argument("--config", metavar="FILE", help="settings to lay over both recipes")
     return parser, subcommands
+
+
+def _describe_training(parser: argparse.ArgumentParser, fits: bool) -> None:
+    """For --help alone. Lightning's parser takes seconds to build, and lists hundreds of options."""
+    parser.add_argument("--config", metavar="RECIPE", help="a YAML file, or a shipped one such as captioner/default")
+    parser.add_argument("--dataset", metavar="NAME_OR_TABLE", help=f"{', '.join(get_args(Dataset))}, or your own file")
+    parser.add_argument("--ckpt_path", metavar="FILE", help="a checkpoint")
+    if fits:
+        parser.add_argument("--start_from", metavar="MODEL", help="train a checkpoint or an export on new data")
+        parser.add_argument("--resume", metavar="FOLDER", help="go on with a run that was stopped")
+    parser.add_argument("--SECTION.SETTING", metavar="VALUE", help="such as --trainer.max_epochs=3 or --data.root=data")
+    parser.add_argument("--print_config", action="store_true", help="list every setting with its value")
+    parser.add_argument("--help-all", action="store_true", help="describe every option")
 
 
 def _add_for_model(subcommands: Any, name: str, command: Callable[..., None], json: bool = False) -> Any:

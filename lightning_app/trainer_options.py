@@ -60,6 +60,16 @@ class RunStart(Callback):
 
 
 class _ProgressBar(TQDMProgressBar):
+    def __init__(self) -> None:
+        super().__init__()
+        self._shown: dict[str, float] = {}
+
+    def get_metrics(self, trainer: Trainer, pl_module: LightningModule) -> dict[str, Any]:
+        """Reading a loss has the host wait for a GPU, so that is done only as often as it is logged."""
+        if trainer.global_step % max(1, trainer.log_every_n_steps) == 0:  # type: ignore[attr-defined]
+            self._shown = {k: float(v) for k, v in trainer.callback_metrics.items() if k.startswith("train/")}
+        return self._shown | super().get_metrics(trainer, pl_module)
+
     def on_exception(self, trainer: Trainer, pl_module: LightningModule, exception: BaseException) -> None:
         """Or the bar would be drawn again below the message."""
         with suppress(TypeError):  # training has not begun

@@ -203,7 +203,7 @@ class VQAModule(TaskModule[NMNSettings, Question]):
 
     def loss(self, batch: QuestionBatch) -> Tensor:
         loss = self.loss_scale * cross_entropy(self.network(batch.inputs), batch.targets)
-        self.log("train/loss", loss, prog_bar=True)
+        self.log("train/loss", loss)
         return loss
 
     def update_scores(self, batch: QuestionBatch, split: Split[Question]) -> None:

@@ -26,6 +26,13 @@ class PretrainedModel:
     def transformers_options(self) -> dict[str, object]:
         return {"trust_remote_code": False, "revision": None if self.is_local else self.revision}
 
+    def file(self, name: str) -> Path:
+        """Fetched if need be."""
+        path = self.config_file.with_name(name)
+        return (
+            path if self.is_local or path.exists() else Path(hf_hub_download(self.name, name, revision=self.revision))
+        )
+
 
 def find_pretrained(name: str, revision: str | None) -> PretrainedModel:
     """Pin a hub id or a folder to a revision. Needs no network once the model has been fetched."""
@@ -63,14 +70,19 @@ def _digest_once(path: Path, stamp: str) -> str:
     return file_digest(path)
 
 
-def load_text_model(source: PretrainedModel, model_class: Any, dtype: Any) -> tuple[Any, Any]:
-    """A tokenizer, and a transformers model in eval mode. A cold cache must not change what a seed trains."""
+def load_text_model(source: PretrainedModel, model_class: Any, dtype: Any) -> Any:
+    """A transformers model in eval mode. A cold cache must not change what a seed trains."""
     import torch
-    from transformers import AutoTokenizer
 
     with quiet_transformers(), torch.random.fork_rng(devices=[]):
-        tokenizer = AutoTokenizer.from_pretrained(source.name, **source.transformers_options)
-        return tokenizer, model_class.from_pretrained(source.name, dtype=dtype, **source.transformers_options).eval()
+        return model_class.from_pretrained(source.name, dtype=dtype, **source.transformers_options).eval()
+
+
+def load_tokenizer(source: PretrainedModel) -> Any:
+    from transformers import AutoTokenizer
+
+    with quiet_transformers():
+        return AutoTokenizer.from_pretrained(source.name, **source.transformers_options)
 
 
 @contextmanager

@@ -6,6 +6,8 @@ The models read and write the same tokens, so a caption is scored as the words t
 import re
 import unicodedata
 from collections.abc import Iterable
+from functools import lru_cache
+from itertools import chain
 
 _TYPOGRAPHY = str.maketrans(
     {"\u2018": "'", "\u2019": "'", "\u201c": '"', "\u201d": '"', "\u2013": " ", "\u2014": " ", "\u2026": " "}
@@ -39,13 +41,15 @@ _TOKEN = re.compile(
 
 
 def tokenize(text: str) -> list[str]:
-    tokens: list[str] = []
-    for word in unicodedata.normalize("NFC", text).lower().translate(_TYPOGRAPHY).split():
-        if word.isalpha() and word not in ("cannot", "gonna", "wanna", "gotta"):
-            tokens.append(word)
-        else:
-            tokens += (_BRACKETS.get(token, token) for token in _TOKEN.findall(word))
-    return tokens
+    plain = text.lower() if text.isascii() else unicodedata.normalize("NFC", text).lower().translate(_TYPOGRAPHY)
+    return list(chain.from_iterable(map(_tokens_of_word, plain.split())))
+
+
+@lru_cache(maxsize=2**16)
+def _tokens_of_word(word: str) -> tuple[str, ...]:
+    if word.isalpha() and word not in ("cannot", "gonna", "wanna", "gotta"):
+        return (word,)
+    return tuple(_BRACKETS.get(token, token) for token in _TOKEN.findall(word))
 
 
 def join_tokens(tokens: Iterable[str]) -> str:

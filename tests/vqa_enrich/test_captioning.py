@@ -7,16 +7,22 @@ from hypothesis import given
 from hypothesis import strategies as st
 from transformers import AutoTokenizer, BertLMHeadModel
 
+from vqa_enrich.captioning.attention import Packing
 from vqa_enrich.captioning.captioner import Captioner, CaptionerSettings, untrained_captioner
 from vqa_enrich.captioning.decoder import DecoderSettings
 from vqa_enrich.captioning.search import SearchSettings, beam_search, sample
 from vqa_enrich.captioning.self_critical import Reward, SelfCriticalSettings, self_critical_loss
-from vqa_enrich.metrics.cider import CiderD, Sentence
+from vqa_enrich.metrics.cider import CiderD
+from vqa_enrich.metrics.ngrams import Sentences
 from vqa_enrich.vision.encoder import EncoderSettings
 from vqa_enrich.vocabulary import END, PAD, START, UNKNOWN, WordPieces
 
 WORDS = ["red", "blue", "circle"]
 FIRST_WORD, SIZE = END + 1, END + 1 + len(WORDS)
+
+
+def teacher_forced(decoder, features, tokens):
+    return decoder(features, tokens, Packing(tokens != PAD))
 
 
 @pytest.fixture(params=["transformer", "lstm", "bert"])
@@ -56,7 +62,7 @@ class Uncached:
 
     def step(self, state, tokens):
         prefixes = torch.cat([state.prefixes, tokens.where(tokens != PAD, END).view(-1, 1)], 1)
-        logits = self.decoder(state.features, prefixes.unflatten(0, tokens.shape))
+        logits = teacher_forced(self.decoder, state.features, prefixes.unflatten(0, tokens.shape))
         return logits.view(*tokens.shape, -1, SIZE)[:, :, -1], Uncached(self.decoder, state.features, prefixes)
 
 
@@ -65,7 +71,7 @@ def test_a_later_token_cannot_change_an_earlier_logit(captioner, features, posit
     tokens = torch.randint(FIRST_WORD, SIZE, (6, 2, 7))
     changed = tokens.clone()
     changed[:, :, position] = UNKNOWN
-    before, after = (captioner.decoder(features, t).view(6, 2, 7, SIZE) for t in (tokens, changed))
+    before, after = (teacher_forced(captioner.decoder, features, t).view(6, 2, 7, SIZE) for t in (tokens, changed))
     assert torch.equal(before[:, :, :position], after[:, :, :position])
     assert (before[:, :, position:] != after[:, :, position:]).any(-1).all()
 
@@ -86,7 +92,9 @@ def test_cached_logits_equal_uncached(captioner, features):
     for column in tokens.unbind(2):
         logits, state = captioner.decoder.step(state, column)
         stepwise.append(logits)
-    torch.testing.assert_close(torch.stack(stepwise, 2).flatten(0, 2), captioner.decoder(features, tokens))
+    torch.testing.assert_close(
+        torch.stack(stepwise, 2).flatten(0, 2), teacher_forced(captioner.decoder, features, tokens)
+    )
 
 
 @pytest.mark.parametrize("beams", [1, 2, 3, 20])
@@ -129,7 +137,7 @@ def test_search_ends_with_real_words_whatever_the_model_prefers(captioner, featu
 def test_samples_follow_the_models_distribution_over_real_words(captioner, features, temperature):
     draws = torch.rand(1, 4000, 3, generator=torch.Generator().manual_seed(0))
     (captions,) = sample(captioner.decoder, features[:1], draws, temperature)
-    (logits,) = captioner.decoder(features[:1], torch.tensor([[[START]]]))
+    (logits,) = teacher_forced(captioner.decoder, features[:1], torch.tensor([[[START]]]))
     shares = captions[:, 0].bincount(minlength=SIZE) / len(captions)
     torch.testing.assert_close(shares[FIRST_WORD:], (logits[FIRST_WORD:] / temperature).softmax(0), atol=0.03, rtol=0)
     for caption in captions.unique(dim=0).tolist():
@@ -146,10 +154,10 @@ def test_a_sampled_caption_depends_on_its_seed_and_not_on_its_batch(captioner, f
 def test_the_reward_is_cider_in_which_the_end_counts():
     images = [["a dog runs with a ball", "a dog with a stick", "a dog runs"], ["a cat sleeps"], ["two men talk"]]
     captions = ["a dog runs", "a dog runs with a"]
-    plain = CiderD([Sentence(text.split()) for text in texts] for texts in images)
-    whole, cut = plain.scores([Sentence(c.split()) for c in captions], [Sentence(t.split()) for t in images[0]])
+    plain = CiderD(Sentences([text.split() for text in texts] for texts in images))
+    whole, cut = plain.scores(Sentences([c.split()] for c in captions), Sentences([[t.split() for t in images[0]]] * 2))
     assert cut > whole
-    whole, cut = Reward(images)([caption.split() for caption in captions], images[0])
+    ((whole, cut),) = Reward(images)([[caption.split() for caption in captions]], images[:1])
     assert whole > cut
 
 

@@ -22,17 +22,27 @@ class KeysAndValues(NamedTuple):
 class Packing:
     """Moves between [slots, width] and [images, captions, length, width]. The real words' slots come first."""
 
-    def __init__(self, real: Tensor) -> None:
-        self.shape, self.words = real.shape, int(real.sum())
-        # A CPU compiles and keeps a bfloat16 kernel for each shape, so some padding rounds the count up.
-        self.slots = real.flatten().argsort(descending=True, stable=True)[: self.words + -self.words % 64]
+    def __init__(self, real: Tensor, words: int | None = None) -> None:
+        """`words` is the count of the real ones, or more. Counting them here would have the host wait for a GPU."""
+        self.shape, self.words = real.shape, int(real.sum()) if words is None else words
+        self._is_whole = self.words == real.numel()
+        if self._is_whole:
+            self.slots = torch.arange(self.words, device=real.device)
+        else:  # A CPU compiles and keeps a bfloat16 kernel for each shape, so some padding rounds the count up.
+            self.slots = real.flatten().argsort(descending=True, stable=True)[: self.words + -self.words % 64]
+
+    @classmethod
+    def whole(cls, tokens: Tensor) -> "Packing":
+        """For tokens with no padding among them."""
+        return cls(tokens, tokens.numel())
 
     def unpack(self, words: Tensor) -> Tensor:
-        padded = words.new_zeros(self.shape.numel(), words.shape[-1])
-        return padded.index_copy_(0, self.slots, words).unflatten(0, self.shape)
+        if not self._is_whole:
+            words = words.new_zeros(self.shape.numel(), words.shape[-1]).index_copy_(0, self.slots, words)
+        return words.unflatten(0, self.shape)
 
     def pack(self, padded: Tensor) -> Tensor:
-        return padded.flatten(0, -2).index_select(0, self.slots)
+        return padded.flatten(0, -2) if self._is_whole else padded.flatten(0, -2).index_select(0, self.slots)
 
 
 def attend_to_earlier_words(

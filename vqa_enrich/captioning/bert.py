@@ -58,28 +58,29 @@ class BertDecoder(nn.Module):
         self.head = nn.Sequential(nn.Linear(width, width), nn.GELU(), nn.LayerNorm(width, _EPSILON))
         self.word_bias = nn.Parameter(torch.zeros(words))
 
-    def forward(self, features: Tensor, tokens: Tensor) -> Tensor:
+    def forward(self, features: Tensor, tokens: Tensor, packing: Packing) -> Tensor:
         """The next word's logits [real tokens, words] after each of `tokens` [images, captions, length]."""
         prefix = self.project_image(features[:, None, :1]).expand(-1, tokens.shape[1], -1, -1)
         real = torch.cat([tokens[:, :, :1], tokens], 2) != PAD
-        outputs, _ = self._read(torch.cat([prefix, self.word_vectors(tokens)], 2), real, None)
-        return self._logits(outputs[:, :, 1:], tokens != PAD)
+        with_prefixes = Packing(real, packing.words + tokens.shape[:2].numel())
+        outputs, _ = self._read(torch.cat([prefix, self.word_vectors(tokens)], 2), with_prefixes, None)
+        return self._logits(outputs[:, :, 1:], packing)
 
     def start(self, features: Tensor) -> BertState:
         """Takes standardised features [images, rows, channels]."""
         prefix = self.project_image(features[:, None, :1])
-        return self._read(prefix, prefix.new_ones(prefix.shape[:3], dtype=torch.bool), None)[1]
+        return self._read(prefix, Packing.whole(prefix[..., 0]), None)[1]
 
     def step(self, state: BertState, tokens: Tensor) -> tuple[Tensor, BertState]:
         """The next word's logits [images, beams, words] after one more token [images, beams]."""
         column = tokens.unsqueeze(2)
-        real = torch.ones_like(column, dtype=torch.bool)
-        outputs, state = self._read(self.word_vectors(column), real, state)
-        return self._logits(outputs, real).unflatten(0, tokens.shape), state
+        packing = Packing.whole(column)
+        outputs, state = self._read(self.word_vectors(column), packing, state)
+        return self._logits(outputs, packing).unflatten(0, tokens.shape), state
 
-    def _read(self, inputs: Tensor, real: Tensor, past: BertState | None) -> tuple[Tensor, BertState]:
+    def _read(self, inputs: Tensor, packing: Packing, past: BertState | None) -> tuple[Tensor, BertState]:
         """Both the inputs and the outputs are [images, captions, length, width]."""
-        packing, first = Packing(real), past.layers[0].keys.shape[2] if past else 0
+        first = past.layers[0].keys.shape[2] if past else 0
         words = packing.pack(inputs + self.positions[first : first + inputs.shape[2]])
         words, cache = self.dropout(self.input_norm(words)), []
         for depth, layer in enumerate(self.layers):
@@ -87,6 +88,5 @@ class BertDecoder(nn.Module):
             cache.append(seen)
         return packing.unpack(words), BertState(cache)
 
-    def _logits(self, outputs: Tensor, real: Tensor) -> Tensor:
-        packing = Packing(real)
+    def _logits(self, outputs: Tensor, packing: Packing) -> Tensor:
         return linear(self.head(packing.pack(outputs)), self.word_vectors.weight, self.word_bias)[: packing.words]

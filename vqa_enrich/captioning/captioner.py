@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self
 import torch
 from torch import Tensor, nn
 
+from vqa_enrich.captioning.attention import Packing
 from vqa_enrich.captioning.bert import BertDecoder
 from vqa_enrich.captioning.bert_weights import PretrainedBert
 from vqa_enrich.captioning.decoder import DecoderSettings
@@ -69,11 +70,13 @@ class Captioner(nn.Module):
         """The frozen encoder's features, or pixels for our own -> standardised [images, rows, channels]."""
         return self.standardize(self.encoder(images) if self.encoder else images)
 
-    def forward(self, features: Tensor, captions: Tensor) -> NextWords:
-        """Teacher forcing, on what `see` gave and on captions [images, captions, length]."""
+    def forward(self, features: Tensor, captions: Tensor, words: int | None = None) -> NextWords:
+        """Teacher forcing, on what `see` gave and on captions [images, captions, length] with `words` targets."""
         targets = captions[:, :, 1:]
         real = targets != PAD
-        return NextWords(self.decoder(features, captions[:, :, :-1].where(real, PAD)), targets[real])
+        packing = Packing(real, words)
+        logits = self.decoder(features, captions[:, :, :-1].where(real, PAD), packing)
+        return NextWords(logits, targets.flatten()[packing.slots[: packing.words]])
 
     @torch.no_grad()
     def generate(self, features: Tensor) -> list[str]:

@@ -7,7 +7,6 @@ from torch import Tensor, nn
 
 from vqa_enrich.captioning.attention import Packing
 from vqa_enrich.captioning.decoder import DecoderSettings
-from vqa_enrich.vocabulary import PAD
 
 
 class LSTMState(NamedTuple):
@@ -32,9 +31,9 @@ class LSTMDecoder(nn.Module):
         for layer in range(settings.layers):  # the image is read only once, and open forget gates let it last
             nn.init.ones_(getattr(self.lstm, f"bias_hh_l{layer}").chunk(4)[1])
 
-    def forward(self, features: Tensor, tokens: Tensor) -> Tensor:
+    def forward(self, features: Tensor, tokens: Tensor, packing: Packing) -> Tensor:
         """The next word's logits [real tokens, words] after each of `tokens` [images, captions, length]."""
-        return self._decode(self.start(features), tokens, tokens != PAD)[0]
+        return self._decode(self.start(features), tokens, packing)[0]
 
     def start(self, features: Tensor) -> LSTMState:
         """Takes standardised features [images, rows, channels]."""
@@ -43,11 +42,11 @@ class LSTMDecoder(nn.Module):
     def step(self, state: LSTMState, tokens: Tensor) -> tuple[Tensor, LSTMState]:
         """The next word's logits [images, beams, words] after one more token [images, beams]."""
         column = tokens.unsqueeze(2)
-        logits, state = self._decode(state, column, torch.ones_like(column, dtype=torch.bool))
+        logits, state = self._decode(state, column, Packing.whole(column))
         return logits.unflatten(0, tokens.shape), state
 
-    def _decode(self, state: LSTMState, tokens: Tensor, real: Tensor) -> tuple[Tensor, LSTMState]:
-        sequences, packing = tokens.flatten(0, 1), Packing(real)
+    def _decode(self, state: LSTMState, tokens: Tensor, packing: Packing) -> tuple[Tensor, LSTMState]:
+        sequences = tokens.flatten(0, 1)
         copies = len(sequences) // state.hidden.shape[1]  # an image's captions all start from its state
         state = LSTMState(*(part.repeat_interleave(copies, 1) for part in state))
         outputs, state = self._read(self.dropout(self.word_vectors(sequences)), state)

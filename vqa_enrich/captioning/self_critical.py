@@ -14,7 +14,8 @@ from torch.nn.functional import cross_entropy, pad
 from vqa_enrich.captioning.captioner import Captioner
 from vqa_enrich.captioning.search import sample
 from vqa_enrich.errors import UserError, require_fraction, require_positive
-from vqa_enrich.metrics.cider import CiderD, Sentence
+from vqa_enrich.metrics.cider import CiderD
+from vqa_enrich.metrics.ngrams import Sentences, Tokens
 from vqa_enrich.tokens import tokenize
 from vqa_enrich.vocabulary import PAD, START
 
@@ -51,11 +52,13 @@ class Reward:
 
     def __init__(self, training_captions: Iterable[Sequence[str]]) -> None:
         """Takes each training image's captions, which set the n-grams' weights."""
-        self._cider = CiderD(map(_references, training_captions))
+        self._cider = CiderD(Sentences(map(_with_ends, training_captions)))
 
-    def __call__(self, captions: Iterable[Sequence[str]], references: Sequence[str]) -> list[float]:
-        """Takes one image's captions as words, and its references as text."""
-        return self._cider.scores((Sentence([*words, _END]) for words in captions), _references(references))
+    def __call__(self, drawn: Sequence[Sequence[Tokens]], references: Sequence[Sequence[str]]) -> Tensor:
+        """Takes each image's captions as words, and its references as text. Gives [images, captions]."""
+        ours = Sentences([[*words, _END]] for captions in drawn for words in captions)
+        theirs = Sentences(texts for texts in map(_with_ends, references) for _ in drawn[0])
+        return torch.from_numpy(self._cider.scores(ours, theirs)).float().view(len(drawn), -1)
 
 
 def self_critical_loss(
@@ -73,8 +76,8 @@ def self_critical_loss(
         torch.clear_autocast_cache()  # it holds copies of the weights that were made without gradients
         logits, targets = captioner(features, pad(captions, (1, 0), value=START))
 
-    images = zip(captions.tolist(), references, strict=True)
-    rewards = draws.new_tensor([reward(map(captioner.words.decode, drawn), texts) for drawn, texts in images])
+    drawn = [list(map(captioner.words.decode, of_image)) for of_image in captions.tolist()]
+    rewards = reward(drawn, references).to(draws.device)
     advantages = (rewards - rewards.mean(1, keepdim=True)) * samples / (samples - 1)
     weights = advantages.unsqueeze(2).expand_as(captions)[captions != PAD]
     return (weights * cross_entropy(logits / temperature, targets, reduction="none")).mean(), rewards.mean()
@@ -92,5 +95,5 @@ def _without_dropout(decoder: nn.Module) -> Iterator[None]:
         decoder.train(was_training)
 
 
-def _references(texts: Iterable[str]) -> list[Sentence]:
-    return [Sentence([*tokenize(text), _END]) for text in texts]
+def _with_ends(texts: Iterable[str]) -> list[Tokens]:
+    return [[*tokenize(text), _END] for text in texts]

@@ -13,7 +13,7 @@ from vqa_enrich.captioning.attention import KeysAndValues, Packing, attend, atte
 from vqa_enrich.captioning.decoder import DecoderSettings
 from vqa_enrich.captioning.grounding import Grounding, Grounds
 from vqa_enrich.captioning.search import MAX_CAPTION_WORDS
-from vqa_enrich.vocabulary import END, PAD, UNKNOWN
+from vqa_enrich.vocabulary import END, UNKNOWN
 
 
 class DecoderState(NamedTuple):
@@ -81,9 +81,9 @@ class TransformerDecoder(nn.Module):
         self.feature_dropout = nn.Dropout(settings.feature_dropout)
         self.cell_dropout, self.word_dropout = settings.cell_dropout, settings.word_dropout
 
-    def forward(self, features: Tensor, tokens: Tensor) -> Tensor:
+    def forward(self, features: Tensor, tokens: Tensor, packing: Packing) -> Tensor:
         """The next word's logits [real tokens, words] after each of `tokens` [images, captions, length]."""
-        return self._decode(self.start(features), tokens, tokens != PAD)[0]
+        return self._decode(self.start(features), tokens, packing)[0]
 
     def start(self, features: Tensor) -> DecoderState:
         """Takes standardised features [images, rows, channels]."""
@@ -103,11 +103,10 @@ class TransformerDecoder(nn.Module):
     def step(self, state: DecoderState, tokens: Tensor) -> tuple[Tensor, DecoderState]:
         """The next word's logits [images, beams, words] after one more token [images, beams]."""
         column = tokens.unsqueeze(2)
-        logits, state = self._decode(state, column, torch.ones_like(column, dtype=torch.bool))
+        logits, state = self._decode(state, column, Packing.whole(column))
         return logits.unflatten(0, tokens.shape), state
 
-    def _decode(self, state: DecoderState, tokens: Tensor, real: Tensor) -> tuple[Tensor, DecoderState]:
-        packing = Packing(real)
+    def _decode(self, state: DecoderState, tokens: Tensor, packing: Packing) -> tuple[Tensor, DecoderState]:
         seen = state.words[0].keys.shape[2] if state.words else 0
         positions = seen + packing.slots % tokens.shape[2]
         image, tokens = packing.slots // tokens[0].numel(), tokens.flatten()[packing.slots]

@@ -79,8 +79,11 @@ class Describe(nn.Module):
 def times_own_image(rows: Tensor, matrices: Tensor, image: Tensor) -> Tensor:
     """[questions, ..., m] times the [images, m, n] of each question's image, sorted [questions] -> [questions, ..., n].
 
-    The rows are gathered by image, since a copy of the cells for each question would be far larger.
+    On a CPU the rows are gathered by image, since a copy of the cells for each question would be far larger. A GPU
+    copies sooner than it could tell the host how many questions an image has.
     """
+    if not rows.is_cpu:
+        return torch.einsum("q...m,qmn->q...n", rows, matrices[image]).float()
     turn = torch.arange(len(image), device=image.device) - torch.searchsorted(image, image)
     by_image = rows.new_zeros(len(matrices), int(turn.max()) + 1, *rows.shape[1:]).index_put((image, turn), rows)
     with torch.autocast("cpu", enabled=False):  # a CPU would compile a bfloat16 kernel for each shape

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from vqa_enrich.errors import UserError, first_line
-from vqa_enrich.pretrained import find_pretrained, load_text_model
+from vqa_enrich.pretrained import find_pretrained, load_text_model, load_tokenizer
 from vqa_enrich.tokens import join_tokens, tokenize
 
 
@@ -59,7 +59,7 @@ class QuestionVectors:
         from transformers import AutoModel
 
         try:
-            tokenizer, model = load_text_model(self._source, AutoModel, torch.float32)
+            tokenizer, model = load_tokenizer(self._source), load_text_model(self._source, AutoModel, torch.float32)
             if model.main_input_name != "input_ids":
                 raise ValueError("it reads no text")
         except (OSError, ValueError, TypeError, KeyError) as error:

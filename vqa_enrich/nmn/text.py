@@ -60,7 +60,7 @@ class TextEncoder(nn.Module):
 
 
 class Recurrent(nn.Module):
-    """A GRU or an LSTM that skips nearly all padding. Only the states at real words mean anything."""
+    """A GRU or an LSTM that skips nearly all padding on a CPU. Only the states at real words mean anything."""
 
     def __init__(self, settings: TextSettings, input_width: int) -> None:
         super().__init__()
@@ -68,19 +68,24 @@ class Recurrent(nn.Module):
 
     def forward(self, inputs: Tensor, real: Tensor, seed: Tensor | None) -> Tensor:
         """[texts, length, input width] and bool [texts, length] -> [texts, length, width]."""
+        if not inputs.is_cpu:  # packing would need the lengths on the host
+            return self.cell(inputs.transpose(0, 1), self._first_state(seed))[0].transpose(0, 1)
         # A CPU compiles and keeps a bfloat16 kernel for each shape. So texts run in groups of like length, each as
         # long as its longest, and the states past a text's end go unread.
         lengths, order = real.sum(1).sort(descending=True)
-        rows = order[torch.arange(len(order) + -len(order) % _GROUP, device=order.device).clamp(max=len(order) - 1)]
+        rows = order[torch.arange(len(order) + -len(order) % _GROUP).clamp(max=len(order) - 1)]
         packed = pack_padded_sequence(
-            inputs.index_select(0, rows), lengths[::_GROUP].repeat_interleave(_GROUP).cpu(), batch_first=True
+            inputs.index_select(0, rows), lengths[::_GROUP].repeat_interleave(_GROUP), batch_first=True
         )
-        first: Tensor | tuple[Tensor, Tensor] | None = None
-        if seed is not None:
-            memory = seed[rows].float().unsqueeze(0)
-            first = (memory.tanh(), memory) if isinstance(self.cell, nn.LSTM) else memory.tanh()
+        first = self._first_state(None if seed is None else seed[rows])
         states, _ = pad_packed_sequence(self.cell(packed, first)[0], batch_first=True, total_length=real.shape[1])
         return states.index_select(0, order.argsort())
+
+    def _first_state(self, seed: Tensor | None) -> Tensor | tuple[Tensor, Tensor] | None:
+        if seed is None:
+            return None
+        memory = seed.float().unsqueeze(0)
+        return (memory.tanh(), memory) if isinstance(self.cell, nn.LSTM) else memory.tanh()
 
 
 def word_vectors(words: int, width: int, scale: float) -> nn.Embedding:

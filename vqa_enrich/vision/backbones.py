@@ -23,18 +23,21 @@ ReadOut = Callable[[Any, Tensor], tuple[Tensor, Tensor]]
 
 
 class Backbone(nn.Module):
+    mean_and_std: Tensor
+
     def __init__(
         self, model: nn.Module, read_out: ReadOut, reader: PixelReader, mean: Sequence[float], std: Sequence[float]
     ) -> None:
         super().__init__()
         self.model, self.reader = model, reader
-        self._read_out, self._mean, self._std = read_out, mean, std
+        self._read_out = read_out
+        self.register_buffer("mean_and_std", torch.tensor([mean, std]), persistent=False)
         self.aligns_cells = False
 
     def forward(self, pixels: Tensor, grid: int) -> Tensor:
         """uint8 [images, size, size, 3] -> float32 [images, 1 + grid * grid, channels]."""
         weight = next(self.parameters())
-        mean, std = torch.tensor([self._mean, self._std], device=weight.device)
+        mean, std = self.mean_and_std
         normalised = (pixels.to(weight.device) / 255 - mean) / std
         pooled, feature_map = self._read_out(self.model, normalised.permute(0, 3, 1, 2).to(weight.dtype))
         if feature_map.is_mps:  # Apple's GPUs pool only by whole ratios

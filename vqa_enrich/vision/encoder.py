@@ -15,6 +15,7 @@ from vqa_enrich.errors import require_positive
 from vqa_enrich.hardware import has_bfloat16
 from vqa_enrich.pretrained import find_pretrained
 from vqa_enrich.vision.backbones import Backbone, load_backbone
+from vqa_enrich.vision.cpu_layers import not_alone, pack_for_cpu
 from vqa_enrich.vision.images import PREPROCESSING_VERSION, ImageSource, PixelReader, require_files
 from vqa_enrich.vision.text_tower import TextTower, has_text_tower
 
@@ -63,6 +64,7 @@ class FrozenEncoder:
         self._settings = settings
         self._precision = native if settings.precision == "auto" else settings.precision
         self._dtype: torch.dtype = getattr(torch, self._precision)
+        self._is_packed = False
 
     @property
     def rows(self) -> int:
@@ -95,14 +97,16 @@ class FrozenEncoder:
         """Loaded on first use, so a run with a full cache never loads it."""
         settings = self._settings
         backbone = load_backbone(self._source, settings.image_size, settings.stage, settings.align_cells, self._dtype)
-        return backbone.to(self.device)
+        self._is_packed = pack_for_cpu(backbone.to(self.device).model)
+        return backbone
 
     @torch.no_grad()
     def features(self, pixels: Tensor) -> Tensor:
         """uint8 [images, size, size, 3] -> float16 [images, rows, channels]."""
-        if len(pixels) == 1:  # a lone row takes other kernels, whose rounding would set `ask` apart
-            return self.features(pixels.expand(2, -1, -1, -1))[:1]
-        return self._backbone(pixels, self._settings.grid).half().cpu()
+        backbone = self._backbone
+        return (
+            backbone(pixels if self._is_packed else not_alone(pixels), self._settings.grid)[: len(pixels)].half().cpu()
+        )
 
 
 class TunedEncoder(nn.Module):

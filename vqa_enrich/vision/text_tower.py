@@ -1,7 +1,7 @@
 """SigLIP's text tower, which puts a sentence where its image tower would put a fitting photo."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -9,7 +9,11 @@ import torch
 from torch import Tensor
 
 from vqa_enrich.errors import UserError, first_line
-from vqa_enrich.pretrained import PretrainedModel, load_text_model
+from vqa_enrich.pretrained import PretrainedModel, load_text_model, load_tokenizer
+from vqa_enrich.vision.cpu_layers import not_alone, pack_for_cpu
+
+# Texts and a length -> rows of that length. The tower reads the last position, so it needs all the padding.
+ToIds = Callable[[list[str], int], list[list[int]]]
 
 
 def has_text_tower(source: PretrainedModel) -> bool:
@@ -24,22 +28,34 @@ class TextTower:
     @torch.no_grad()
     def encode(self, texts: Sequence[str]) -> Tensor:
         """float16 [texts, channels] on the CPU."""
-        if len(texts) == 1:  # a lone row takes other kernels, whose rounding would set `ask` apart
-            return self.encode([*texts] * 2)[:1]
-        tokenizer, model = self._parts
-        length = model.config.max_position_embeddings  # it reads the last position, so it needs all the padding
-        tokens = tokenizer(list(texts), padding="max_length", truncation=True, max_length=length, return_tensors="pt")
-        return model(tokens.input_ids.to(self._device)).pooler_output.cpu().half()
+        to_ids, model, is_packed = self._parts
+        ids = torch.tensor(to_ids(list(texts), model.config.max_position_embeddings), device=self._device)
+        return model(ids if is_packed else not_alone(ids)).pooler_output[: len(texts)].cpu().half()
 
     @cached_property
-    def _parts(self) -> tuple[Any, Any]:
+    def _parts(self) -> tuple[ToIds, Any, bool]:
         from transformers import SiglipTextModel
 
         try:
-            tokenizer, model = load_text_model(self._source, SiglipTextModel, self._dtype)
-        except (OSError, ValueError, TypeError) as error:
+            to_ids, model = _tokenizer(self._source), load_text_model(self._source, SiglipTextModel, self._dtype)
+        except (OSError, ValueError, TypeError, RuntimeError) as error:
             raise UserError(
                 f"Cannot load the text tower of {self._source.name} ({first_line(error)}). "
                 "Check that its weights and its tokenizer's files are all there."
             ) from error
-        return tokenizer, model.to(self._device)
+        return to_ids, model, pack_for_cpu(model.to(self._device))
+
+
+def _tokenizer(source: PretrainedModel) -> ToIds:
+    if json.loads(source.file("tokenizer_config.json").read_bytes()).get("tokenizer_class") != "GemmaTokenizer":
+        tokenizer = load_tokenizer(source)
+        return lambda texts, length: (
+            tokenizer(texts, padding="max_length", truncation=True, max_length=length).input_ids
+        )
+
+    # SigLIP 2's 256,000 pieces take transformers three seconds to load, and their own library a tenth of one.
+    from sentencepiece import SentencePieceProcessor
+
+    pieces = SentencePieceProcessor(str(source.file("tokenizer.model")))
+    end, pad = pieces.eos_id(), pieces.pad_id()
+    return lambda texts, length: [[*ids[: length - 1], end, *[pad] * length][:length] for ids in pieces.encode(texts)]

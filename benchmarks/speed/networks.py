@@ -1,0 +1,132 @@
+"""The encoder, beam search, the modules and the scorers, each beside its peer."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+
+import torch
+import transformers
+from PIL import Image
+from torch import Tensor, nn
+from torch.utils.flop_counter import FlopCounterMode
+from transformers.modeling_outputs import BaseModelOutput
+
+from benchmarks.caption_scores import their_scores
+from benchmarks.speed.measuring import BFLOAT16, DEVICE, Bench, Line, in_turns, mixed_precision, seconds
+from data_modules.features import cached_features, content_digests
+from data_modules.flickr8k import Flickr8kDataModule
+from vqa_enrich.captioning.search import beam_search
+from vqa_enrich.checkpoint import Checkpoint
+from vqa_enrich.metrics.captions import caption_scores
+from vqa_enrich.nmn.inputs import EncodedQuestions, FrozenVectors, distinct_leaves
+from vqa_enrich.nmn.layouts import make_layout
+from vqa_enrich.nmn.network import NMNInput
+from vqa_enrich.nmn.open_modules import Leaves
+from vqa_enrich.nmn.parsing import parse_questions
+from vqa_enrich.streams import in_batches
+from vqa_enrich.vision.encoder import FrozenEncoder, images_at_once
+from vqa_enrich.vocabulary import END
+
+_WORDS = 12
+
+
+def encoding(bench: Bench) -> Iterator[Line]:
+    settings, paths = Checkpoint.read(bench.model).settings().encoder, bench.photos(64)
+    encoder = FrozenEncoder(settings, DEVICE)
+    processor = transformers.AutoImageProcessor.from_pretrained(settings.name)
+    stock = [
+        transformers.SiglipVisionModel.from_pretrained(settings.name, dtype=dtype).to(DEVICE)
+        for dtype in (torch.float32, torch.bfloat16)
+    ]
+
+    def ours() -> None:
+        with bench.cold_cache():
+            cached_features(encoder, paths, content_digests(paths))
+
+    @torch.inference_mode()
+    def theirs(model: nn.Module) -> None:
+        for batch in in_batches(paths, images_at_once(DEVICE)):
+            pixels = processor([Image.open(path) for path in batch], return_tensors="pt").pixel_values
+            model(pixels.to(DEVICE, model.dtype)).last_hidden_state.cpu()
+
+    with FlopCounterMode(display=False) as counter, torch.no_grad():
+        stock[0](torch.zeros(1, 3, 224, 224, device=DEVICE))
+    left, right = torch.randn(2, 2048, 2048, device=DEVICE, dtype=torch.bfloat16 if BFLOAT16 else torch.float32)
+    products = round(len(paths) * counter.get_total_flops() / (2 * 2048**3))
+    own, shipped, halved, peak = in_turns(
+        ours,
+        *(partial(theirs, model) for model in stock),
+        lambda: [(left @ right.T).shape for _ in range(products)],
+        rounds=3,
+    )
+    work = "64 JPEG files to cached features"
+    yield Line(work, "The stock processor and model, float32", own, shipped, 2)
+    yield Line(work, "The same in bfloat16", own, halved, 1)
+    yield Line(work, "As many operations of plain matrix products", own, peak, 0.7)
+
+
+def search(bench: Bench) -> Iterator[Line]:
+    """No caption may end early, so both write the same number of words."""
+    captioner = Checkpoint.read(bench.model).captioner().network().to(DEVICE).eval()
+    sizes, settings = captioner.settings.decoder, replace(captioner.settings.search, beams=3, max_words=_WORDS)
+    captioner.decoder.word_bias.data[END] = -1e4
+    encoder = FrozenEncoder(captioner.settings.encoder, DEVICE)
+    features = captioner.see(torch.cat(list(encoder.encode(bench.photos(64)))).to(DEVICE))
+    config = transformers.BartConfig(
+        vocab_size=len(captioner.words), d_model=sizes.width, encoder_layers=0, decoder_layers=sizes.layers,
+        decoder_attention_heads=sizes.heads, decoder_ffn_dim=4 * sizes.width, forced_eos_token_id=None,
+    )  # fmt: skip
+    peer = transformers.BartForConditionalGeneration(config).to(DEVICE).eval()
+
+    @torch.inference_mode()
+    def ours(batch_size: int) -> None:
+        for batch in features.split(batch_size):
+            assert beam_search(captioner.decoder, batch, settings).shape[1] == _WORDS + 1
+
+    @torch.inference_mode()
+    def theirs(batch_size: int) -> None:
+        for batch in features.split(batch_size):
+            image = BaseModelOutput(captioner.decoder.project_image(batch))
+            lengths = {"min_new_tokens": _WORDS + 1, "max_new_tokens": _WORDS + 1}
+            assert peer.generate(encoder_outputs=image, num_beams=3, **lengths).shape[1] == _WORDS + 2
+
+    for batch_size, label in ((32, "32 at a time"), (1, "one at a time")):
+        times = in_turns(partial(ours, batch_size), partial(theirs, batch_size))
+        yield Line(f"Beam search of 64 photos, {label}", "`generate`", *times, 2)
+
+
+def modules(bench: Bench) -> Iterator[Line]:
+    network, examples = Checkpoint.read(bench.model).network().to(DEVICE).train(), bench.asked[:32]
+    questions = [question.text for _, asked in examples for question in asked]
+    layouts = [make_layout(parse, network.settings.layout) for parse in parse_questions(questions)]
+    vectors = FrozenVectors(leaves=network.leaf_vectors[network.leaves.encode(distinct_leaves(layouts))].cpu())
+    encoded = EncodedQuestions(network, questions, layouts, [""] * len(examples), vectors)
+    encoder = FrozenEncoder(network.settings.encoder, DEVICE)
+    features = network.standardize(torch.cat(list(encoder.encode([photo.path for photo, _ in examples]))).to(DEVICE))
+    image = torch.arange(len(examples)).repeat_interleave(torch.tensor([len(asked) for _, asked in examples])).numpy()
+    rows = torch.arange(len(questions)).numpy()
+    together = [encoded.batch(features, rows[: len(examples)], rows, image)]
+    apart = [encoded.batch(features[image[[row]]], image[[row]], rows[[row]], rows[:1]) for row in rows]
+    read = torch.randn(len(questions), network.read_question.width, device=DEVICE)
+
+    def step(batches: Sequence[NMNInput]) -> None:
+        network.zero_grad()
+        with mixed_precision():
+            torch.cat(list(map(evidence, batches))).float().square().mean().backward()
+
+    def evidence(batch: NMNInput) -> Tensor:
+        leaves = Leaves.matched(batch.leaves, batch.leaf_vectors, network.text_space, batch.features, batch.image)
+        cells, question = batch.features[:, 1:], read[: len(batch.image)]
+        return network.open_modules(cells, batch.image, leaves, batch.measured, question).evidence
+
+    placed = [[NMNInput(*(part.to(DEVICE) for part in batch)) for batch in batches] for batches in (together, apart)]
+    times = in_turns(*(partial(step, batches) for batches in placed), rounds=15)
+    yield Line(f"Modules, forward and backward, {len(questions)} questions", "A graph for each question", *times, 10)
+
+
+def scorers(bench: Bench) -> Iterator[Line]:
+    examples = Flickr8kDataModule(str(bench.root), download=False).read_split("train")[:5000]
+    images = [example.items for example in examples]
+    ours = seconds(lambda: caption_scores([texts[0] for texts in images], [texts[1:] for texts in images]))
+    (theirs,) = in_turns(lambda: their_scores(images), rounds=3)
+    yield Line("BLEU, ROUGE-L and CIDEr of 5,000 captions", "pycocoevalcap", ours, theirs, 3)
