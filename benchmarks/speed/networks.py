@@ -8,6 +8,7 @@ import torch
 import transformers
 from PIL import Image
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 from transformers.modeling_outputs import BaseModelOutput
 
@@ -15,6 +16,7 @@ from benchmarks.caption_scores import their_scores
 from benchmarks.speed.measuring import BFLOAT16, DEVICE, Bench, Line, in_turns, mixed_precision, seconds
 from data_modules.features import cached_features, content_digests
 from data_modules.flickr8k import Flickr8kDataModule
+from vqa_enrich.captioning.frozen import FrozenCaptioner
 from vqa_enrich.captioning.search import beam_search
 from vqa_enrich.checkpoint import Checkpoint
 from vqa_enrich.metrics.captions import caption_scores
@@ -45,11 +47,11 @@ def encoding(bench: Bench) -> Iterator[Line]:
 
     @torch.inference_mode()
     def theirs(model: nn.Module) -> None:
-        for batch in in_batches(paths, images_at_once(DEVICE)):
+        for batch in in_batches(paths, max(8, images_at_once(DEVICE))):
             pixels = processor([Image.open(path) for path in batch], return_tensors="pt").pixel_values
             model(pixels.to(DEVICE, model.dtype)).last_hidden_state.cpu()
 
-    with FlopCounterMode(display=False) as counter, torch.no_grad():
+    with FlopCounterMode(display=False) as counter, sdpa_kernel(SDPBackend.MATH):  # whose products are counted
         stock[0](torch.zeros(1, 3, 224, 224, device=DEVICE))
     left, right = torch.randn(2, 2048, 2048, device=DEVICE, dtype=torch.bfloat16 if BFLOAT16 else torch.float32)
     products = round(len(paths) * counter.get_total_flops() / (2 * 2048**3))
@@ -67,9 +69,13 @@ def encoding(bench: Bench) -> Iterator[Line]:
 
 def search(bench: Bench) -> Iterator[Line]:
     """No caption may end early, so both write the same number of words."""
-    captioner = Checkpoint.read(bench.model).captioner().network().to(DEVICE).eval()
+    checkpoint = Checkpoint.read(bench.model).captioner()
+    checkpoint.weights["decoder.word_bias"][END] = -1e4
+    captioner, project = (
+        FrozenCaptioner(checkpoint, DEVICE).network,
+        checkpoint.network().decoder.project_image.to(DEVICE),
+    )
     sizes, settings = captioner.settings.decoder, replace(captioner.settings.search, beams=3, max_words=_WORDS)
-    captioner.decoder.word_bias.data[END] = -1e4
     encoder = FrozenEncoder(captioner.settings.encoder, DEVICE)
     features = captioner.see(torch.cat(list(encoder.encode(bench.photos(64)))).to(DEVICE))
     config = transformers.BartConfig(
@@ -86,7 +92,7 @@ def search(bench: Bench) -> Iterator[Line]:
     @torch.inference_mode()
     def theirs(batch_size: int) -> None:
         for batch in features.split(batch_size):
-            image = BaseModelOutput(captioner.decoder.project_image(batch))
+            image = BaseModelOutput(project(batch))
             lengths = {"min_new_tokens": _WORDS + 1, "max_new_tokens": _WORDS + 1}
             assert peer.generate(encoder_outputs=image, num_beams=3, **lengths).shape[1] == _WORDS + 2
 

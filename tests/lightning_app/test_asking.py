@@ -7,11 +7,15 @@ from itertools import count, islice
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 
 import vqa_enrich
 from data_modules import scenes
 from tests.own_files import rows_of, write_table
+from tests.processes import same_weights
+from vqa_enrich.captioning.frozen import FrozenCaptioner
+from vqa_enrich.checkpoint import Checkpoint
 from vqa_enrich.inference.explanation import ModuleMap
 from vqa_enrich.vision import encoder
 
@@ -165,3 +169,11 @@ def test_the_explanations_page_stands_alone_and_shows_markup_as_text(cli, vqa, p
     assert str(tmp_path) not in text
     assert "why.html" in cli("ask", vqa, photo, "Why?", "--explain", "why.png").error()
     assert "one image and one question" in cli("ask", vqa, photo, *QUESTIONS, "--explain", page).error()
+
+
+def test_the_frozen_captioner_writes_what_the_trained_one_does(captioner, photos):
+    checkpoint = Checkpoint.read(captioner)
+    trained, frozen = checkpoint.network().eval(), FrozenCaptioner(checkpoint, torch.device("cpu"))
+    features = torch.cat(list(frozen.encoder.encode(photos)))
+    assert frozen.caption(features) == trained.generate(trained.see(features))
+    assert same_weights(checkpoint.weights, Checkpoint.read(captioner).weights)

@@ -108,8 +108,14 @@ def test_a_missing_photo_at_inference(cli, vqa, photos, tmp_path):
     assert "has no images" in cli("caption", vqa, tmp_path).error()
 
 
-def test_help_and_score_do_not_import_torch(root, tmp_path):
+def test_score_does_not_import_torch(root, tmp_path):
     (tmp_path / "results.json").write_text('[{"question_id": 900009600, "answer": "2"}]')
     args = ["score", "vqa", str(tmp_path / "results.json"), str(root / "vqa1/mscoco_val2014_annotations.json")]
     code = f"import sys, lightning_app.main as m; sys.exit(m.main({[*args, '--subset']}) or 'torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+@pytest.mark.parametrize("args", [["--help"], ["fit", "--config", "vqa/default", "-h"], ["aks"], ["ask"]])
+def test_help_and_a_mistyped_command_do_not_import_torch(args):
+    done = subprocess.run([sys.executable, "-X", "importtime", "-m", "lightning_app", *args], capture_output=True)
+    assert b"usage: vqa-enrich" in done.stdout + done.stderr and b" torch\n" not in done.stderr

@@ -1,5 +1,8 @@
+import shutil
+
 import numpy as np
 import pytest
+import sentencepiece
 import timm
 import torch
 import transformers
@@ -119,3 +122,25 @@ def test_standardising_treats_the_pooled_vector_and_the_cells_apart():
     for part in standardize(features).split([1, 4], 1):
         torch.testing.assert_close(part.mean((0, 1)), torch.zeros(3), atol=1e-4, rtol=0)
         torch.testing.assert_close(part.std((0, 1), correction=0), torch.ones(3), atol=1e-4, rtol=0)
+
+
+def test_in_bfloat16_a_photo_or_a_word_has_nearly_the_same_vector_alone(encoder, photos):
+    frozen = FrozenEncoder(EncoderSettings(str(encoder), grid=2, precision="bfloat16"), torch.device("cpu"))
+    exact = FrozenEncoder(EncoderSettings(str(encoder), grid=2, precision="float32"), torch.device("cpu"))
+    for count in (1, 3):
+        torch.testing.assert_close(*(next(e.encode(photos[:count])) for e in (frozen, exact)), atol=0.15, rtol=0)
+        words = ["a red circle", "no", "blue"][:count]
+        torch.testing.assert_close(*(e.text_tower().encode(words) for e in (frozen, exact)), atol=0.15, rtol=0)
+
+
+def test_gemmas_pieces_are_ended_and_padded(encoder, tmp_path):
+    folder = shutil.copytree(encoder, tmp_path / "encoder")
+    (folder / "tokenizer_config.json").write_text('{"tokenizer_class": "GemmaTokenizer"}')
+    special = {"pad_id": 0, "eos_id": 1, "bos_id": 2, "unk_id": 3, "minloglevel": 2}
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=iter(["a a b"]), model_prefix=folder / "tokenizer", model_type="word", vocab_size=6, **special
+    )
+    ids = torch.tensor([[4, 5, 1, 0, 0, 0, 0, 0], [5, 5, 5, 5, 5, 5, 5, 1]])
+    expected = transformers.AutoModel.from_pretrained(encoder).text_model(ids).pooler_output
+    tower = FrozenEncoder(EncoderSettings(str(folder), precision="float32"), torch.device("cpu")).text_tower()
+    torch.testing.assert_close(tower.encode(["a b", "b " * 20]).float(), expected, atol=0.01, rtol=0.01)

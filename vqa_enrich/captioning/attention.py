@@ -16,7 +16,7 @@ class KeysAndValues(NamedTuple):
     values: Tensor
 
     def select(self, sequences: Tensor) -> "KeysAndValues":
-        return KeysAndValues(self.keys[sequences], self.values[sequences])
+        return KeysAndValues(self.keys.index_select(0, sequences), self.values.index_select(0, sequences))
 
 
 class Packing:

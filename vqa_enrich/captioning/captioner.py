@@ -78,7 +78,7 @@ class Captioner(nn.Module):
         logits = self.decoder(features, captions[:, :, :-1].where(real, PAD), packing)
         return NextWords(logits, targets.flatten()[packing.slots[: packing.words]])
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def generate(self, features: Tensor) -> list[str]:
         """Takes what `see` gave."""
         return self._texts(beam_search(self.decoder, features, self.settings.search))

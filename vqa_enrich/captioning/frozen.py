@@ -8,6 +8,8 @@ import torch
 from torch import Tensor
 
 from vqa_enrich.captioning.captioner import Captioner
+from vqa_enrich.captioning.transformer import TransformerDecoder
+from vqa_enrich.cpu_layers import can_pack, pack_linear_layers
 from vqa_enrich.checkpoint import Checkpoint
 from vqa_enrich.digests import digest
 from vqa_enrich.vision.encoder import FrozenEncoder
@@ -22,7 +24,6 @@ class FrozenCaptioner:
 
     def __init__(self, checkpoint: Checkpoint, device: torch.device) -> None:
         self.checkpoint = checkpoint
-        self.network: Captioner = checkpoint.network().eval().requires_grad_(False)
         self._place(device)
 
     def to(self, device: torch.device) -> None:
@@ -31,7 +32,11 @@ class FrozenCaptioner:
 
     def _place(self, device: torch.device) -> None:
         self.device: torch.device = device
-        self.network.to(device)
+        self.network: Captioner = self.checkpoint.network().to(device).eval().requires_grad_(False)
+        if isinstance(self.network.decoder, TransformerDecoder):
+            self.network.decoder.fix_word_vectors()
+        if can_pack(device, torch.float32):
+            pack_linear_layers(self.network.decoder)
         # None where the network has a fine-tuned encoder, whose features no other model shares.
         self.encoder = None if self.network.encoder else FrozenEncoder(self.network.settings.encoder, device)
 

@@ -9,7 +9,6 @@ from vqa_enrich.vision.text_space import TextSpace
 
 
 class Grounds(NamedTuple):
-    word_vectors: Tensor  # [words, width], to add to the decoder's own
     gist: Tensor  # [images, width], to add to each word that it reads
     matches: Tensor  # [images, words]: how well each word fits the photo
 
@@ -26,9 +25,11 @@ class Grounding(nn.Module):
 
     def forward(self, pooled: Tensor, thinned: Tensor) -> Grounds:
         """Takes the standardised pooled vector [images, channels], before and after dropout."""
-        vectors = self.text_space.vectors
-        matches = self.text_space.from_pooled(pooled) @ vectors.T
-        return Grounds(self.project_words(vectors), self.project_pooled(thinned), matches)
+        return Grounds(self.project_pooled(thinned), self.text_space.from_pooled(pooled) @ self.text_space.vectors.T)
+
+    def word_vectors(self) -> Tensor:
+        """[words, width], to add to the decoder's own."""
+        return self.project_words(self.text_space.vectors)
 
     def favour(self, logits: Tensor, states: Tensor, matches: Tensor) -> Tensor:
         """[slots, words], [slots, width] and [slots, words] -> [slots, words]."""

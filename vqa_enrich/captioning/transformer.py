@@ -80,6 +80,13 @@ class TransformerDecoder(nn.Module):
         self.grounding = Grounding(words, channels, width) if settings.ground_words else None
         self.feature_dropout = nn.Dropout(settings.feature_dropout)
         self.cell_dropout, self.word_dropout = settings.cell_dropout, settings.word_dropout
+        self.output: nn.Module | None = None
+
+    def fix_word_vectors(self) -> None:
+        """For a decoder that is trained no more. Each search is spared working them out."""
+        self.word_vectors.weight.data = self._word_vectors()
+        self.output = nn.Linear(*self.word_vectors.weight.shape[::-1], device="meta")
+        self.output.weight, self.output.bias = self.word_vectors.weight, self.word_bias
 
     def forward(self, features: Tensor, tokens: Tensor, packing: Packing) -> Tensor:
         """The next word's logits [real tokens, words] after each of `tokens` [images, captions, length]."""
@@ -95,7 +102,7 @@ class TransformerDecoder(nn.Module):
         thinned = self.feature_dropout(features)
         image = self.dropout(self.image_norm(self.project_image(thinned) + positions))
         grounds = self.grounding(features[:, 0], thinned[:, 0]) if self.grounding else None
-        word_vectors = self.word_vectors.weight + grounds.word_vectors if grounds else self.word_vectors.weight
+        word_vectors = self.word_vectors.weight if self.output else self._word_vectors()
         return DecoderState(
             [cast(Layer, layer).read_image(image) for layer in self.layers], None, word_vectors, grounds
         )
@@ -105,6 +112,9 @@ class TransformerDecoder(nn.Module):
         column = tokens.unsqueeze(2)
         logits, state = self._decode(state, column, Packing.whole(column))
         return logits.unflatten(0, tokens.shape), state
+
+    def _word_vectors(self) -> Tensor:
+        return self.word_vectors.weight + self.grounding.word_vectors() if self.grounding else self.word_vectors.weight
 
     def _decode(self, state: DecoderState, tokens: Tensor, packing: Packing) -> tuple[Tensor, DecoderState]:
         seen = state.words[0].keys.shape[2] if state.words else 0
@@ -120,7 +130,7 @@ class TransformerDecoder(nn.Module):
             words, kept = layer(words, packing, state.image[depth], state.words and state.words[depth])
             cache.append(kept)
         words = self.output_norm(words)
-        logits = linear(words, state.word_vectors, self.word_bias)
+        logits = self.output(words) if self.output else linear(words, state.word_vectors, self.word_bias)
         if self.grounding and state.grounds:
             logits = self.grounding.favour(logits, words, state.grounds.matches.index_select(0, image))
         return logits[: packing.words], state._replace(words=cache)

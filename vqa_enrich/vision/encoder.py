@@ -15,7 +15,7 @@ from vqa_enrich.errors import require_positive
 from vqa_enrich.hardware import has_bfloat16
 from vqa_enrich.pretrained import find_pretrained
 from vqa_enrich.vision.backbones import Backbone, load_backbone
-from vqa_enrich.vision.cpu_layers import not_alone, pack_for_cpu
+from vqa_enrich.vision.fast_siglip import not_alone, pack_for_cpu
 from vqa_enrich.vision.images import PREPROCESSING_VERSION, ImageSource, PixelReader, require_files
 from vqa_enrich.vision.text_tower import TextTower, has_text_tower
 
@@ -133,4 +133,4 @@ class TunedEncoder(nn.Module):
 
 
 def images_at_once(device: torch.device) -> int:
-    return 8 if device.type == "cpu" else 128  # a CPU is quickest on what fits its caches
+    return 4 if device.type == "cpu" else 128  # a CPU is quickest on what fits its caches

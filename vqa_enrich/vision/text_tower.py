@@ -10,7 +10,7 @@ from torch import Tensor
 
 from vqa_enrich.errors import UserError, first_line
 from vqa_enrich.pretrained import PretrainedModel, load_text_model, load_tokenizer
-from vqa_enrich.vision.cpu_layers import not_alone, pack_for_cpu
+from vqa_enrich.vision.fast_siglip import not_alone, pack_for_cpu
 
 # Texts and a length -> rows of that length. The tower reads the last position, so it needs all the padding.
 ToIds = Callable[[list[str], int], list[list[int]]]
