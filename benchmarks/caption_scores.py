@@ -6,7 +6,6 @@ Each image's first caption is scored against its others. Exits with 1 if a score
 """
 
 import sys
-import time
 from pathlib import Path
 
 from pycocoevalcap.bleu.bleu import Bleu
@@ -30,13 +29,10 @@ def main(root: Path) -> int:
     flickr8k, coco = Flickr8kDataModule(str(root)), CocoDataModule(str(root))
     worst = 0.0
     for data, split in ((flickr8k, "test"), (flickr8k, "train"), (coco, "val"), (coco, "train")):
-        images = [example.items for example in data.read(data.sources()[split]) if len(example.items) > 1]
-        start = time.monotonic()
+        images = [example.items for example in data.read_split(split) if len(example.items) > 1]
         ours = caption_scores([texts[0] for texts in images], [texts[1:] for texts in images])
-        middle = time.monotonic()
         gap = max(abs(a - b) for a, b in zip(ours.values(), their_scores(images), strict=True))
-        seconds = f"{middle - start:.1f} s against {time.monotonic() - middle:.1f} s"
-        print(f"{data.dataset} {split}: {len(images):,} images, largest gap {gap:.4f}, {seconds}")
+        print(f"{data.dataset} {split}: {len(images):,} images, largest gap {gap:.4f}")
         worst = max(worst, gap)
     return int(worst >= 0.1)
 

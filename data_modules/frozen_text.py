@@ -45,15 +45,15 @@ def cached_captions(
     return [table[digest].decode() for digest in digests]
 
 
-def training_captions(captioner: FrozenCaptioner, train: Split[Any], temperature: float) -> list[str]:
+def captions_of_split(captioner: FrozenCaptioner, split: Split[Any], temperature: float) -> list[str]:
     """A captioner writes better of the images that it was trained on, so a model would learn to trust it too much.
 
-    Those images get sampled captions, which are about as weak as the best captions of new images.
+    With a temperature, those images get sampled captions, about as weak as the best ones of new images.
     """
     captions: dict[str, str] = {}
-    for heat, path_of in _by_temperature(captioner, train, temperature).items():
+    for heat, path_of in _by_temperature(captioner, split, temperature).items():
         captions.update(zip(path_of, cached_captions(captioner, [*path_of.values()], [*path_of], heat), strict=True))
-    return [captions[digest] for digest in train.digests]
+    return [captions[digest] for digest in split.digests]
 
 
 def encodings_for_captions(captioner: FrozenCaptioner, split: Split[Any], temperature: float) -> Iterator[Encoding]:
@@ -96,7 +96,8 @@ def _caption_table(captioner: FrozenCaptioner, temperature: float) -> Table:
 
 
 def _by_temperature(captioner: FrozenCaptioner, split: Split[Any], temperature: float) -> dict[float, dict[str, Path]]:
-    seen = captioner.checkpoint.manifest.trained_on.among(split.image_names())
+    trained_on = captioner.checkpoint.manifest.trained_on
+    seen = trained_on.among(split.image_names()) if temperature else [False] * len(split.paths)
     groups: dict[float, dict[str, Path]] = {}
     for was_seen, digest, path in zip(seen, split.digests, split.paths, strict=True):
         groups.setdefault(temperature if was_seen else 0, {})[digest] = path

@@ -23,7 +23,7 @@ from vqa_enrich.vision.images import PREPROCESSING_VERSION, BadPhoto, require_so
 
 log = logging.getLogger(__name__)
 
-_SOUND = "sound"
+_SOUND = b"sound"
 
 
 class _Entry(NamedTuple):
@@ -155,8 +155,9 @@ def _check_photos(paths: dict[str, Path]) -> tuple[dict[str, str], dict[str, str
     verdicts = Table("checks", {"preprocessing": PREPROCESSING_VERSION, **decoders})
     verdicts.fill(path_of, lambda new: in_threads(_verdict, map(path_of.__getitem__, new), 8), 64, "Checking photos")
     for name, digest in list(digests.items()):
-        if (verdict := verdicts[digest].decode()) != _SOUND:
-            faults[name] = f"cannot read {paths[name]} ({verdict})"
+        # A stored fault is tried again, since it may have been the disk's.
+        if verdicts[digest] != _SOUND and (verdict := _verdict(paths[name])) != _SOUND:
+            faults[name] = f"cannot read {paths[name]} ({verdict.decode()})"
             del digests[name]
     return digests, faults
 
@@ -166,4 +167,4 @@ def _verdict(path: Path) -> bytes:
         require_sound(path)
     except BadPhoto as fault:
         return fault.cause.encode(errors="replace")
-    return _SOUND.encode()
+    return _SOUND

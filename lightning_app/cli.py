@@ -40,7 +40,7 @@ from lightning_app.submissions import write_results
 from lightning_app.tables import score_table
 from lightning_app.task import TaskModule, scores_all
 from lightning_app.tracking import Tracking
-from lightning_app.trainer_options import RunStart, keep_in, trainer_options
+from lightning_app.trainer_options import BestCheckpoint, RunStart, keep_in, trainer_options
 from lightning_app.vqa import VQAModule
 from vqa_enrich.checkpoint import Checkpoint
 from vqa_enrich.errors import UserError
@@ -93,7 +93,7 @@ class TrainingCLI(LightningCLI):
         parser.add_argument("--resume", type=str | None, help="A run's folder: go on from its last checkpoint.")
         parser.add_argument("--run", type=RunSettings, default=RunSettings())
         parser.add_lightning_class_args(TrainingLength, "length")
-        parser.add_lightning_class_args(ModelCheckpoint, "checkpoint")
+        parser.add_lightning_class_args(BestCheckpoint, "checkpoint")
         parser.add_lightning_class_args(EarlyStopping, "early_stopping")
         parser.add_lightning_class_args(LastCheckpoint, "last")  # after the two whose states it saves
         parser.set_defaults(

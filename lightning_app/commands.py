@@ -74,7 +74,7 @@ def export(model: Path, folder: Path, index: Path | None) -> None:
 def serve(model: Path, host: str, port: int, index: Path | None) -> None:
     """Serve a web page and an HTTP API for a model, to this machine alone unless --host says otherwise."""
     if not all(map(find_spec, ("gradio", "fastapi", "uvicorn"))):
-        raise UserError("Serving needs Gradio. Run `make serve`, or install vqa-enrich with its extra [serve].")
+        raise UserError("Serving needs Gradio. Run `make serve`, or install with the extra [serve].")
     from lightning_app.web.server import run_server
 
     run_server(model, host, port, index)

@@ -9,6 +9,7 @@ import torch
 from lightning import Callback, LightningModule, Trainer
 from lightning.pytorch.callbacks import ModelCheckpoint, ProgressBar, TQDMProgressBar
 from lightning.pytorch.loggers import Logger
+from torch import Tensor
 
 from lightning_app.ranks import launched_shape
 from vqa_enrich.errors import UserError
@@ -27,6 +28,15 @@ def trainer_options(
     if given.precision is None and has_bfloat16(torch.device("cpu") if given.accelerator == "cpu" else best_device()):
         options["precision"] = "bf16-mixed"
     return options | launched_shape()
+
+
+class BestCheckpoint(ModelCheckpoint):
+    """A tie goes to the later epoch. Small validation sets tie often, and one photo's CIDEr is always 0."""
+
+    def check_monitor_top_k(self, trainer: Trainer, current: Tensor | None = None) -> bool:
+        is_better = super().check_monitor_top_k(trainer, current)
+        ties = current is not None and bool(current == self.kth_value)
+        return is_better or trainer.strategy.reduce_boolean_decision(ties)
 
 
 def keep_in(folder: Path, keeper: ModelCheckpoint, validated: bool) -> None:

@@ -16,7 +16,7 @@ from data_modules.frozen_text import (
     cached_parses,
     cached_text_vectors,
     encodings_for_captions,
-    training_captions,
+    captions_of_split,
 )
 from data_modules.records import Question, Split
 from lightning_app.confidence import Confidences
@@ -162,7 +162,7 @@ class VQAModule(TaskModule[NMNSettings, Question]):
         if self.captioner is None:
             return [""] * len(split.examples)
         self.captioner.to(self.trainer.strategy.root_device)
-        return training_captions(self.captioner, split, self._caption_temperature(split))
+        return captions_of_split(self.captioner, split, self._caption_temperature(split))
 
     def _caption_temperature(self, split: Split[Question]) -> float:
         return self.caption_temperature if split.name == "train" and self.data.stage == "fit" else 0

@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from pathlib import Path
 
 import pytest
 import torch
@@ -48,6 +49,23 @@ def test_with_no_captioner_a_table_gets_one_from_flickr8k(fit, own, encoder, tmp
     (tmp_path / "quick.yaml").write_text(json.dumps(recipe))
     run = fit(own / "questions.csv", f"--run.captioner_recipe={tmp_path / 'quick.yaml'}")
     assert "96 images of flickr8k" in run.ok().err
+
+
+def test_one_validation_photo_does_not_keep_the_first_epoch(cli, fit, own, tmp_path):
+    run = fit(own / "captions.csv", "--data.val_share=0", "--trainer.max_epochs=3")
+    assert run.scores()["val"]["cider"] == 0
+    assert same_weights(weights_in(run.run_folder(), "best"), weights_in(run.run_folder()))
+
+    unlabelled = write_table(tmp_path / "t.csv", ["image"], [[own / "photos/scène 1.jpg"]])
+    options = ["--dataset", unlabelled, f"--trainer.default_root_dir={tmp_path}"]
+    results = cli("predict", "--ckpt_path", tmp_path / "runs/captioner.ckpt", *options).ok().out.strip()
+    (row,) = json.loads(Path(results).read_text())
+    assert row["caption"] == vqa_enrich.load(tmp_path / "runs/captioner.ckpt").caption(row["image"])
+
+
+def test_a_table_trains_on_two_ranks(on_ranks, fit_args, own, captioner, tmp_path):
+    first, second = on_ranks(2, *fit_args(own / "questions.csv", tmp_path, f"--model.captioner={captioner}"))
+    assert second.ok() and (first.run_folder() / "report.html").exists()
 
 
 def test_answers_stay_as_typed(fit, own_copy, tmp_path):

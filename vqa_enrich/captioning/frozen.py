@@ -9,8 +9,8 @@ from torch import Tensor
 
 from vqa_enrich.captioning.captioner import Captioner
 from vqa_enrich.captioning.transformer import TransformerDecoder
-from vqa_enrich.cpu_layers import can_pack, pack_linear_layers
 from vqa_enrich.checkpoint import Checkpoint
+from vqa_enrich.cpu_layers import can_pack, pack_linear_layers
 from vqa_enrich.digests import digest
 from vqa_enrich.vision.encoder import FrozenEncoder
 from vqa_enrich.vision.images import PREPROCESSING_VERSION

@@ -15,7 +15,7 @@ _JAVA_VERSION = 21
 
 def require_extra(*packages: str) -> None:
     if absent := [name for name in packages if not find_spec(name)]:
-        raise UserError(f"Knowledge needs {absent[0]}. Run `make knowledge`, or pip install 'vqa-enrich[knowledge]'.")
+        raise UserError(f"Knowledge needs {absent[0]}. Run `make knowledge`, or install with the extra [knowledge].")
 
 
 def java_home() -> Path:
