@@ -15,8 +15,8 @@ from data_modules.frozen_text import (
     cached_knowledge,
     cached_parses,
     cached_text_vectors,
-    encodings_for_captions,
     captions_of_split,
+    encodings_for_captions,
 )
 from data_modules.records import Question, Split
 from lightning_app.confidence import Confidences

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import vqa_enrich
-from data_modules.frozen_text import cached_captions, training_captions
+from data_modules.frozen_text import cached_captions, captions_of_split
 from data_modules.vqa import VQADataModule
 from lightning_app.cli import TrainingCLI
 from tests.processes import logged
@@ -55,10 +55,10 @@ def test_only_the_captioners_own_training_images_get_sampled_captions(captioner,
     (tmp_path / "ids.txt").write_text("9000100\n")
     train = VQADataModule(root=root, holdout=tmp_path / "ids.txt").split("train")
     frozen = FrozenCaptioner(Checkpoint.read(captioner), torch.device("cpu"))
-    searched, read = cached_captions(frozen, train.paths, train.digests), training_captions(frozen, train, 0.8)
+    searched, read = cached_captions(frozen, train.paths, train.digests), captions_of_split(frozen, train, 0.8)
     changed = [ours != best for ours, best in zip(read, searched, strict=True)]
     assert sum(changed[:96]) > 48 and changed[96:] == [False] * 16
-    assert training_captions(frozen, train, 0) == searched
+    assert captions_of_split(frozen, train, 0) == searched
 
 
 def test_the_reported_calibration_error_is_that_of_ask_on_images_that_set_no_temperature(vqa_run, vqa, root):
