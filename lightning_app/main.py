@@ -13,6 +13,7 @@ from typing import Any, get_args
 
 from data_modules.archives import Dataset
 from lightning_app import asking, commands, scoring
+from lightning_app.memory import tune_memory
 from vqa_enrich.errors import SomeFailed, Stopped, UserError
 
 _TRAINING = {
@@ -24,10 +25,10 @@ _TRAINING = {
 
 
 def run() -> None:
-    """The whole process. Python would spend a second searching torch's modules for garbage, above all at the end."""
-    gc.set_threshold(100_000)
+    """The whole process."""
+    tune_memory()
     status = main()
-    gc.freeze()
+    gc.freeze()  # spares the exit a last search for garbage
     sys.exit(status)
 
 

@@ -17,6 +17,7 @@ import transformers
 
 from benchmarks.speed import interfaces, networks, starting, training
 from benchmarks.speed.measuring import BFLOAT16, DEVICE, Bench
+from lightning_app.memory import tune_memory
 from vqa_enrich.checkpoint import Checkpoint
 from vqa_enrich.errors import UserError
 
@@ -52,6 +53,7 @@ def main() -> int:
         parser.error(f"There is no part {unknown.pop()}. Choose from: {', '.join(names)}.")
     Checkpoint.read(options.model, "vqa")
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    tune_memory()  # as the command does. The peers in this process gain too.
     warnings.simplefilter("ignore")
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()

@@ -4,11 +4,13 @@ import shutil
 from pathlib import Path
 
 import pytest
+import torch
 import yaml
 
 from lightning_app.cli import TrainingCLI
 from lightning_app.recipes import CONF, data_config, default_recipe
 from tests.processes import same_weights
+from vqa_enrich.captioning.frozen import FrozenCaptioner
 from vqa_enrich.checkpoint import Checkpoint
 from vqa_enrich.nmn.sentences import SentenceSettings
 
@@ -87,7 +89,10 @@ def test_the_frozen_captioner_is_bit_identical_and_in_eval_mode_after_vqa_traini
     frozen = module.train().captioner.network
     assert not any(part.training for part in frozen.modules())
     assert not any(parameter.requires_grad for parameter in frozen.parameters())
-    assert same_weights(frozen.state_dict(), before)
+    fresh = FrozenCaptioner(Checkpoint.read(captioner), torch.device("cpu")).network
+    features, words = torch.randn(2, 17, fresh.channels), torch.randint(4, len(fresh.words), (2, 1, 9))
+    assert same_weights(frozen.state_dict(), fresh.state_dict())
+    assert torch.equal(frozen(features, words).logits, fresh(features, words).logits)  # packed weights count too
     assert same_weights(Checkpoint.read(tmp_path / "vqa.ckpt").captioner().weights, before)
 
 

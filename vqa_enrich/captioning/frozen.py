@@ -32,11 +32,12 @@ class FrozenCaptioner:
 
     def _place(self, device: torch.device) -> None:
         self.device: torch.device = device
-        self.network: Captioner = self.checkpoint.network().to(device).eval().requires_grad_(False)
+        self.network: Captioner = self.checkpoint.network().to(device)
         if isinstance(self.network.decoder, TransformerDecoder):
             self.network.decoder.fix_word_vectors()
         if can_pack(device, torch.float32):
             pack_linear_layers(self.network.decoder)
+        self.network.eval().requires_grad_(False)
         # None where the network has a fine-tuned encoder, whose features no other model shares.
         self.encoder = None if self.network.encoder else FrozenEncoder(self.network.settings.encoder, device)
 

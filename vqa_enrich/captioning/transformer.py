@@ -84,7 +84,7 @@ class TransformerDecoder(nn.Module):
 
     def fix_word_vectors(self) -> None:
         """For a decoder that is trained no more. Each search is spared working them out."""
-        self.word_vectors.weight.data = self._word_vectors()
+        self.word_vectors.weight.data = self._word_vectors().detach()
         self.output = nn.Linear(self.word_vectors.embedding_dim, self.word_vectors.num_embeddings, device="meta")
         self.output.weight, self.output.bias = self.word_vectors.weight, self.word_bias
 
