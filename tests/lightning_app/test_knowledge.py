@@ -143,7 +143,7 @@ assert main(["ask", {str(vqa)!r}, {str(photos[0])!r}, "Is it red?"]) == 0
         [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True
     ).stderr
     (line,) = log.partition("-----")[0].splitlines()
-    assert "vqa-enrich[knowledge]" in line
+    assert "make knowledge" in line and "[knowledge]" in line
 
 
 def test_with_only_an_old_java_one_line_says_what_to_install(cli, abstracts, tmp_path, monkeypatch):

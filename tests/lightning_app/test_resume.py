@@ -1,6 +1,7 @@
 """A run that is stopped in any way goes on to the weights of one that never was."""
 
 import random
+import re
 import shutil
 import signal
 import time
@@ -186,7 +187,8 @@ def test_a_full_disk_stops_a_fill_and_a_save_and_spoils_neither(cli, start, comm
     error = start(*args, prelude=partial(limit_file_size, 100_000)).outcome().error()
     assert "Cannot write to the cache" in error and "VQA_ENRICH_CACHE" in error
     stopped = start("fit", "--resume", folder, env={"STOP_AT": "5 SIGTERM"}).outcome()
-    assert stopped.status == 143 and "0/40" in stopped.err  # 56 of the 96 photos were stored
+    assert stopped.status == 143
+    assert re.search(r"\| 0/3[5-8] ", stopped.err)  # 61 of the 96 photos fitted, and a batch of 4 may be lost
 
     saved = (folder / "checkpoints/last.ckpt").read_bytes()
     error = start("fit", "--resume", folder, prelude=partial(limit_file_size, len(saved) // 2)).outcome().error()

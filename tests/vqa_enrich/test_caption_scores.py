@@ -72,10 +72,10 @@ def test_an_empty_caption_scores_zero():
     assert set(caption_scores(["", "..."], [["a dog"], ["a cat", ""]]).values()) == {0}
 
 
-@given(corpora)
-def test_the_metric_scores_the_whole_set_and_counts_a_repeat_once(corpus):
+@given(corpora, st.data())
+def test_the_metric_scores_the_whole_set_in_any_order_and_counts_a_repeat_once(corpus, data):
     metric = CaptionScores()
-    for image in [*range(len(corpus)), 0]:
+    for image in data.draw(st.permutations([*range(len(corpus)), 0])):
         metric.update([image], [corpus[image][0]], [corpus[image][1]])
     assert {name: float(value) for name, value in metric.compute().items()} == caption_scores(
         *zip(*corpus, strict=True)

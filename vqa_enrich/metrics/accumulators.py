@@ -34,8 +34,9 @@ class _RowMetric(Metric):
         self.lines.append(torch.frombuffer(bytearray(lines), dtype=torch.uint8).to(self.device))
 
     def _rows(self) -> list[list[Any]]:
-        lines = dim_zero_cat(self.lines).cpu().numpy().tobytes()
-        return list(dict(msgspec.json.Decoder().decode_lines(lines)).values())
+        """In the order of their ids, so that not even a sum's rounding depends on the number of ranks."""
+        rows = dict(msgspec.json.Decoder().decode_lines(dim_zero_cat(self.lines).cpu().numpy().tobytes()))
+        return [rows[id_] for id_ in sorted(rows, key=repr)]
 
 
 class CaptionScores(_RowMetric):
