@@ -1,6 +1,5 @@
 """Keeps last.ckpt, from which `fit --resume` goes on."""
 
-import io
 import math
 import signal
 import threading
@@ -13,21 +12,22 @@ from lightning import LightningModule, Trainer
 from lightning.pytorch.callbacks import Checkpoint, ModelCheckpoint, Timer
 from lightning.pytorch.plugins import TorchCheckpointIO
 
-from lightning_app.saving import replace_file
+from lightning_app.saving import replacing
 from vqa_enrich.errors import Stopped, UserError
 from vqa_enrich.exported import MANIFEST_KEY
 
 LAST = Path("checkpoints/last.ckpt")  # in a run's folder
-_SHORTEST_EPOCH_SECONDS = 1  # quicker ones are sooner trained again than saved
 
 
 class WholeCheckpoints(TorchCheckpointIO):
     """Lightning's own writer goes through the system's temporary folder, and copies if that is on another disk."""
 
     def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
-        content = io.BytesIO()
-        torch.save(checkpoint, content)
-        replace_file(Path(path), content.getbuffer())
+        with replacing(Path(path)) as file:
+            try:
+                torch.save(checkpoint, file)
+            except RuntimeError as error:  # torch buries a failed write under an error of its own
+                raise error.__context__ or error from None
 
 
 def add_scores(path: Path, measured_on: str, scores: dict[str, float]) -> None:
@@ -37,7 +37,7 @@ def add_scores(path: Path, measured_on: str, scores: dict[str, float]) -> None:
 
 
 class LastCheckpoint(Checkpoint):
-    """Saves at intervals, after each epoch, and before Ctrl-C or SIGTERM stops the run.
+    """Saves at intervals, at the end, and before Ctrl-C or SIGTERM stops the run.
 
     Args:
         every_seconds: The most training that a sudden kill can lose. 0 saves at every step.
@@ -69,7 +69,7 @@ class LastCheckpoint(Checkpoint):
             trainer.global_step == trainer.max_steps,
         )
         ending = last_epoch or last_step or trainer.should_stop
-        self._save_after(0 if ending else min(self.every_seconds, _SHORTEST_EPOCH_SECONDS), trainer)
+        self._save_after(0 if ending else self.every_seconds, trainer)
 
     def on_load_checkpoint(self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]) -> None:
         """Lightning's callbacks would take their settings and paths from the checkpoint."""

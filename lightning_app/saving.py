@@ -1,19 +1,28 @@
 """Writing a run's files so that a kill or a full disk leaves the earlier version whole."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 from vqa_enrich.errors import UserError
 
 _RESUME = "Earlier files are whole. Make room there, and go on with `fit --resume` and the run's folder."
 
 
-def replace_file(path: Path, content: bytes | memoryview, remedy: str = _RESUME) -> None:
+def replace_file(path: Path, content: bytes, remedy: str = _RESUME) -> None:
+    with replacing(path, remedy) as file:
+        file.write(content)
+
+
+@contextmanager
+def replacing(path: Path, remedy: str = _RESUME) -> Iterator[BinaryIO]:
     unfinished = path.with_name(f".{path.name}.unfinished")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with unfinished.open("wb") as file:
-            file.write(content)
+            yield file
             file.flush()
             os.fsync(file.fileno())
         unfinished.replace(path)

@@ -1,5 +1,6 @@
 """The parts of a trainer that depend on the run's folder or on the machine."""
 
+import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -14,6 +15,8 @@ from torch import Tensor
 from lightning_app.ranks import launched_shape
 from vqa_enrich.errors import UserError
 from vqa_enrich.hardware import best_device, has_bfloat16
+
+_SECONDS_A_DRAWING = 0.5
 
 
 def trainer_options(
@@ -72,13 +75,19 @@ class RunStart(Callback):
 class _ProgressBar(TQDMProgressBar):
     def __init__(self) -> None:
         super().__init__()
-        self._shown: dict[str, float] = {}
+        self._drawn_at = 0.0
+
+    def on_train_batch_end(
+        self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int
+    ) -> None:
+        """Drawing takes a share of so short a step, and reading the loss has the host wait for a GPU."""
+        if batch_idx + 1 == self.total_train_batches or time.monotonic() > self._drawn_at + _SECONDS_A_DRAWING:
+            self._drawn_at = time.monotonic()
+            super().on_train_batch_end(trainer, pl_module, outputs, batch, batch_idx)
 
     def get_metrics(self, trainer: Trainer, pl_module: LightningModule) -> dict[str, Any]:
-        """Reading a loss has the host wait for a GPU, so that is done only as often as it is logged."""
-        if trainer.global_step % max(1, trainer.log_every_n_steps) == 0:  # type: ignore[attr-defined]
-            self._shown = {k: float(v) for k, v in trainer.callback_metrics.items() if k.startswith("train/")}
-        return self._shown | super().get_metrics(trainer, pl_module)
+        losses = {name: float(value) for name, value in trainer.callback_metrics.items() if name.startswith("train/")}
+        return losses | super().get_metrics(trainer, pl_module)
 
     def on_exception(self, trainer: Trainer, pl_module: LightningModule, exception: BaseException) -> None:
         """Or the bar would be drawn again below the message."""

@@ -21,7 +21,7 @@ _VIT, _BERT = "google/vit-base-patch16-224", "google-bert/bert-base-uncased"
 
 
 def fit(bench: Bench, recipe: str, table: Path, *options: str) -> TrainingCLI:
-    """With no validation. The progress bar is drawn, into a file."""
+    """With no validation. The progress bar is drawn into a file, and each epoch's checkpoint is written."""
     arguments = ["fit", "--config", recipe, "--dataset", str(table), "--data.train_on_val=true"]
     with (bench.scratch / "fit.log").open("a") as log, redirect_stdout(log), redirect_stderr(log):
         return TrainingCLI([*arguments, f"--trainer.default_root_dir={bench.scratch / 'runs'}", *options])
@@ -115,7 +115,7 @@ def epochs(bench: Bench) -> Iterator[Line]:
         ),
     ):
         timer = "--trainer.callbacks=" + json.dumps({"class_path": f"{__name__}.BesideABareLoop"})
-        trainer = fit(bench, recipe, table, option, timer, "--trainer.max_epochs=4").trainer
+        trainer = fit(bench, recipe, table, option, timer, "--trainer.max_epochs=8").trainer
         (times,) = (callback for callback in trainer.callbacks if isinstance(callback, BesideABareLoop))
         ours, bare = median(times.ours[1:]), median(times.bare[1:])
         yield Line(work, "The bare model and optimiser", ours, bare, 1 / 1.15)
