@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import time
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count, islice
 
@@ -138,6 +139,29 @@ def test_threads_share_a_model(vqa, model, photos):
     expected = [vqa_enrich.load(vqa).ask(photo, QUESTIONS) for photo in photos[:8]]
     with ThreadPoolExecutor(8) as threads:
         assert list(threads.map(lambda photo: model.ask(photo, QUESTIONS), photos[:8])) == expected
+
+
+@pytest.mark.parametrize("failing", [None, 2])
+def test_photos_that_wait_go_together_and_a_failed_turn_costs_one_caller(vqa, model, photos, monkeypatch, failing):
+    expected, sizes, caption = vqa_enrich.load(vqa).caption(photos[:6]), [], FrozenCaptioner.caption
+
+    def slowly(self, images):
+        sizes.append(len(images))
+        deadline = time.monotonic() + 30
+        while len(sizes) == 1 and len(images) + len(model._viewer._waiting) < 6 and time.monotonic() < deadline:
+            time.sleep(0.01)
+        if len(sizes) == failing:
+            raise MemoryError
+        return caption(self, images)
+
+    monkeypatch.setattr(FrozenCaptioner, "caption", slowly)
+    with ThreadPoolExecutor(6) as threads:
+        calls = [threads.submit(model.caption, photos[0])]
+        while not (sizes or calls[0].done()):
+            time.sleep(0.01)
+        calls += [threads.submit(model.caption, photo) for photo in photos[1:6]]
+    right = [not call.exception() and call.result() == text for call, text in zip(calls, expected, strict=True)]
+    assert sizes[:2] == [1, 5] and sum(right) == (5 if failing else 6)
 
 
 def test_an_explanation_is_of_the_answer_that_ask_gives(model):

@@ -1,11 +1,13 @@
 """Photos -> what a model needs of each. A bad photo stops no other, and a recent one isn't encoded again."""
 
 import threading
-from collections import OrderedDict
+from collections import OrderedDict, deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property, partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import torch
@@ -29,9 +31,11 @@ class View(NamedTuple):
     caption: str | None
 
 
-class _Unseen(NamedTuple):
+@dataclass
+class _Photo:
     key: str
-    pixels: dict[PixelReader, np.ndarray]
+    pixels: dict[PixelReader, np.ndarray]  # none for a recent photo
+    view: View | None
 
 
 class Viewer:
@@ -39,35 +43,49 @@ class Viewer:
         """The lock keeps threads from running the models at once."""
         self._encoder, self._captioner, self._lock = encoder, captioner, lock
         self._recent: OrderedDict[str, View] = OrderedDict()
+        self._waiting: deque[_Photo] = deque()
         self._captioners_encoder = (captioner.encoder or captioner.network.encoder) if captioner else None
         self._encoders = list(dict.fromkeys(filter(None, (encoder, self._captioners_encoder))))
 
     def view(self, images: Iterable[ImageSource]) -> Iterator[View | BadPhoto]:
-        with self._lock:
-            readers = {encoder.reader for encoder in self._encoders} or {_ANY_READER}
         at_once = max(_CAPTIONED_AT_ONCE, images_at_once(self._captioner.device) if self._captioner else 0)
-        for batch in in_batches(in_threads(lambda image: self._read(image, readers), images, at_once), at_once):
-            with self._lock:
-                views = self._views({photo.key: photo for photo in batch if isinstance(photo, _Unseen)})
-            yield from (views[photo.key] if isinstance(photo, _Unseen) else photo for photo in batch)
+        for batch in in_batches(in_threads(partial(self._read, self._readers), images, at_once), at_once):
+            if unseen := [photo for photo in batch if isinstance(photo, _Photo) and not photo.view]:
+                self._take_turn(unseen)
+            yield from (cast(View, photo.view) if isinstance(photo, _Photo) else photo for photo in batch)
 
-    def _read(self, image: ImageSource, readers: set[PixelReader]) -> _Unseen | View | BadPhoto:
+    @cached_property
+    def _readers(self) -> set[PixelReader]:
+        with self._lock:  # this loads the encoders
+            return {encoder.reader for encoder in self._encoders} or {_ANY_READER}
+
+    def _read(self, readers: set[PixelReader], image: ImageSource) -> _Photo | BadPhoto:
         key = ""
         if not isinstance(image, Image.Image):
             with suppress(OSError, ValueError):  # the reader words these
                 key = file_digest(Path(image))
             if view := self._recent.get(key):
-                return view
+                return _Photo(key, {}, view)
         try:
             pixels = {reader: reader.read(image) for reader in readers}
         except BadPhoto as fault:
             return fault
         key = key or digest(values.tobytes() for values in pixels.values())
-        return self._recent.get(key) or _Unseen(key, pixels)
+        return _Photo(key, pixels, self._recent.get(key))
 
-    def _views(self, photos: dict[str, _Unseen]) -> dict[str, View]:
-        if not photos:
-            return {}
+    def _take_turn(self, ours: list[_Photo]) -> None:
+        """A batch is quicker, so a thread also views the photos of those that wait behind it."""
+        self._waiting.extend(ours)
+        with self._lock:
+            if all(photo.view for photo in ours):
+                return
+            waiting = [self._waiting.popleft() for _ in range(len(self._waiting))]
+            photos = [photo for photo in (*ours, *waiting) if not photo.view]  # a turn that failed dropped ours
+            views = self._views({photo.key: photo for photo in photos})
+            for photo in photos:
+                photo.view = views[photo.key]
+
+    def _views(self, photos: dict[str, _Photo]) -> dict[str, View]:
         seen = {encoder: _input_from(encoder, photos.values()) for encoder in self._encoders}
         features = seen[self._encoder] if self._encoder else no_features(len(photos))
         captions: Iterable[str | None] = [None] * len(photos)
@@ -80,7 +98,7 @@ class Viewer:
         return views
 
 
-def _input_from(encoder: FrozenEncoder | TunedEncoder, photos: Iterable[_Unseen]) -> Tensor:
+def _input_from(encoder: FrozenEncoder | TunedEncoder, photos: Iterable[_Photo]) -> Tensor:
     """A frozen encoder's features, or the pixels for a captioner's own."""
     pixels = torch.from_numpy(np.stack([photo.pixels[encoder.reader] for photo in photos]))
     if isinstance(encoder, TunedEncoder):
