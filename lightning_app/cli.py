@@ -124,6 +124,8 @@ class TrainingCLI(LightningCLI):
         self.runs = Path(config.trainer.default_root_dir or "runs").expanduser()
         if self._checkpoint:
             (self.model.restore if config.ckpt_path else self.model.start_from)(self._checkpoint)
+        if config.start_from:  # also when that run is resumed
+            self.model.optimization = self.model.optimization.for_trained_weights()
         self.model.require_suitable(self.datamodule, [config.checkpoint.monitor, config.early_stopping.monitor])
 
         folder = self._open_folder(config.resume)

@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NamedTuple, Self
 
 from lightning import LightningModule, Trainer
 from lightning.pytorch.utilities.types import OptimizerLRSchedulerConfig
@@ -35,6 +35,8 @@ class Optimization:
         encoder_rate: A fine-tuned encoder's rate, as a share of the others'.
         grounding_rate: The same for the layers that add to a grounded decoder's word vectors. Their inputs are wide
             and alike, so at the full rate they can drown the words where photos or captions vary little.
+        start_rate: The same for all weights, with --start_from. At the full rate, a model forgets more than a small
+            table can teach it.
     """
 
     optimizer: Literal["adamw", "adam", "adadelta", "rmsprop"] = "adamw"
@@ -46,14 +48,18 @@ class Optimization:
     step_factor: float = 0.9
     encoder_rate: float = 0.1
     grounding_rate: float = 0.05
+    start_rate: float = 0.2
 
     def __post_init__(self) -> None:
         require_positive("optimization", learning_rate=self.learning_rate, encoder_rate=self.encoder_rate)
         require_positive("optimization", step_epochs=self.step_epochs, step_factor=self.step_factor)
-        require_positive("optimization", grounding_rate=self.grounding_rate)
+        require_positive("optimization", grounding_rate=self.grounding_rate, start_rate=self.start_rate)
         require_fraction("optimization", warmup=self.warmup)
         if self.weight_decay < 0:
             raise UserError(f"optimization.weight_decay must be at least 0, but is {self.weight_decay}.")
+
+    def for_trained_weights(self) -> Self:
+        return replace(self, learning_rate=self.start_rate * self.learning_rate)
 
     def configure(self, module: LightningModule, second: SecondStage | None = None) -> OptimizerLRSchedulerConfig:
         trainer = module.trainer

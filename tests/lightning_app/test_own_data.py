@@ -128,7 +128,8 @@ def test_a_captioner_starts_from_a_checkpoint_and_learns_new_words(fit, renamed,
     assert re.fullmatch(
         r"96 images of coco, then \d+ images of captions.csv", untouched.manifest.trained_on.description
     )
-    text = " ".join(vqa_enrich.load(trained("--trainer.max_epochs=20")).caption(photos))
+    learnt = trained("--trainer.max_epochs=20", "--model.optimization.start_rate=1")
+    text = " ".join(vqa_enrich.load(learnt).caption(photos))
     assert "crimson" in text and "disc" in text
 
 
@@ -140,11 +141,16 @@ def test_a_vqa_model_starts_from_a_checkpoint_and_learns_new_answers(cli, fit, r
     for photo in photos[:6]:
         assert untouched.ask(photo, question, colors).answer == vqa_enrich.load(vqa).ask(photo, question, colors).answer
 
+    def highest_rate():
+        return torch.load(run / "checkpoints/last.ckpt")["optimizer_states"][0]["param_groups"][0]["initial_lr"]
+
     run = fit(
-        table, f"--start_from={start}", "--trainer.max_epochs=8", "--model.optimization.learning_rate=0.01"
+        table, f"--start_from={start}", "--trainer.max_epochs=8", "--model.optimization.learning_rate=0.05"
     ).run_folder()
+    assert highest_rate() == pytest.approx(0.01)
     start.unlink()
     cli("fit", "--resume", run, "--trainer.max_epochs=16").ok()
+    assert highest_rate() == pytest.approx(0.01)
     model = vqa_enrich.load(run / "checkpoints/last.ckpt")
     assert {"crimson", "disc"} <= {model.ask(renamed / image, text).answer for image, text, _ in rows_of(table)[:120]}
     assert "--start_from" in fit(table, f"--ckpt_path={vqa}").error()
