@@ -30,6 +30,13 @@ def test_features_are_the_librarys_own_on_a_photo_of_any_shape(encoder):
     )
 
 
+def test_bfloat16_with_its_own_attention_gives_the_same_features(encoder, photos):
+    exact, quick = (
+        encode(encoder, photos[:4], grid=4, precision=precision).float() for precision in ("float32", "bfloat16")
+    )
+    assert (quick - exact).norm() < 0.05 * exact.norm()
+
+
 def test_an_aligned_cell_is_the_pooled_vector_of_a_photo_that_has_only_that_cell(encoder, photos):
     pooled, *cells = encode(encoder, photos[:1], align_cells=False)[0].float()
     head = transformers.AutoModel.from_pretrained(encoder).vision_model.head
