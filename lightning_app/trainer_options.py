@@ -81,7 +81,7 @@ class _ProgressBar(TQDMProgressBar):
         self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int
     ) -> None:
         """Drawing takes a share of so short a step, and reading the loss has the host wait for a GPU."""
-        if batch_idx + 1 == self.total_train_batches or time.monotonic() > self._drawn_at + _SECONDS_A_DRAWING:
+        if batch_idx + 1 == self.train_progress_bar.total or time.monotonic() > self._drawn_at + _SECONDS_A_DRAWING:
             self._drawn_at = time.monotonic()
             super().on_train_batch_end(trainer, pl_module, outputs, batch, batch_idx)
 

@@ -32,10 +32,10 @@ class View(NamedTuple):
 
 
 @dataclass
-class _Photo:
+class _Unseen:
     key: str
-    pixels: dict[PixelReader, np.ndarray]  # none for a recent photo
-    view: View | None
+    pixels: dict[PixelReader, np.ndarray]
+    view: View | None = None  # set by whichever thread's turn it joins
 
 
 class Viewer:
@@ -43,37 +43,37 @@ class Viewer:
         """The lock keeps threads from running the models at once."""
         self._encoder, self._captioner, self._lock = encoder, captioner, lock
         self._recent: OrderedDict[str, View] = OrderedDict()
-        self._waiting: deque[_Photo] = deque()
+        self._waiting: deque[_Unseen] = deque()
         self._captioners_encoder = (captioner.encoder or captioner.network.encoder) if captioner else None
         self._encoders = list(dict.fromkeys(filter(None, (encoder, self._captioners_encoder))))
 
     def view(self, images: Iterable[ImageSource]) -> Iterator[View | BadPhoto]:
         at_once = max(_CAPTIONED_AT_ONCE, images_at_once(self._captioner.device) if self._captioner else 0)
         for batch in in_batches(in_threads(partial(self._read, self._readers), images, at_once), at_once):
-            if unseen := [photo for photo in batch if isinstance(photo, _Photo) and not photo.view]:
+            if unseen := [photo for photo in batch if isinstance(photo, _Unseen)]:
                 self._take_turn(unseen)
-            yield from (cast(View, photo.view) if isinstance(photo, _Photo) else photo for photo in batch)
+            yield from (cast(View, photo.view) if isinstance(photo, _Unseen) else photo for photo in batch)
 
     @cached_property
     def _readers(self) -> set[PixelReader]:
         with self._lock:  # this loads the encoders
             return {encoder.reader for encoder in self._encoders} or {_ANY_READER}
 
-    def _read(self, readers: set[PixelReader], image: ImageSource) -> _Photo | BadPhoto:
+    def _read(self, readers: set[PixelReader], image: ImageSource) -> _Unseen | View | BadPhoto:
         key = ""
         if not isinstance(image, Image.Image):
             with suppress(OSError, ValueError):  # the reader words these
                 key = file_digest(Path(image))
             if view := self._recent.get(key):
-                return _Photo(key, {}, view)
+                return view
         try:
             pixels = {reader: reader.read(image) for reader in readers}
         except BadPhoto as fault:
             return fault
         key = key or digest(values.tobytes() for values in pixels.values())
-        return _Photo(key, pixels, self._recent.get(key))
+        return self._recent.get(key) or _Unseen(key, pixels)
 
-    def _take_turn(self, ours: list[_Photo]) -> None:
+    def _take_turn(self, ours: list[_Unseen]) -> None:
         """A batch is quicker, so a thread also views the photos of those that wait behind it."""
         self._waiting.extend(ours)
         with self._lock:
@@ -85,7 +85,7 @@ class Viewer:
             for photo in photos:
                 photo.view = views[photo.key]
 
-    def _views(self, photos: dict[str, _Photo]) -> dict[str, View]:
+    def _views(self, photos: dict[str, _Unseen]) -> dict[str, View]:
         seen = {encoder: _input_from(encoder, photos.values()) for encoder in self._encoders}
         features = seen[self._encoder] if self._encoder else no_features(len(photos))
         captions: Iterable[str | None] = [None] * len(photos)
@@ -98,7 +98,7 @@ class Viewer:
         return views
 
 
-def _input_from(encoder: FrozenEncoder | TunedEncoder, photos: Iterable[_Photo]) -> Tensor:
+def _input_from(encoder: FrozenEncoder | TunedEncoder, photos: Iterable[_Unseen]) -> Tensor:
     """A frozen encoder's features, or the pixels for a captioner's own."""
     pixels = torch.from_numpy(np.stack([photo.pixels[encoder.reader] for photo in photos]))
     if isinstance(encoder, TunedEncoder):
