@@ -3,7 +3,8 @@
 A table is a folder, named after a digest of all that decides its values. Each writer appends to a segment
 of its own: `<name>.values` holds the bytes, and `<name>.index` says where each key's bytes lie. An index
 entry is written only after its value is on disk, and nothing is ever rewritten. So a killed writer loses
-one batch at most, and readers need no lock.
+one batch at most, and readers need no lock. An entry has its value's checksum, and a value that no longer
+fits it counts as missing.
 
 Every process that needs some keys calls `fill`. They share the work through `claims`, whether they are the
 ranks of one run or different runs.
@@ -22,12 +23,14 @@ from pathlib import Path
 import numpy as np
 import platformdirs
 from tqdm import tqdm
+from xxhash import xxh3_64_intdigest
 
 from data_modules.claims import claim_shards
 from vqa_enrich.digests import digest
 from vqa_enrich.errors import UserError
 
-_INDEX_ENTRY = struct.Struct("<16sQQ")  # the key's hash, then the value's offset and length
+_INDEX_ENTRY = struct.Struct("<16sQQQ")  # the key's hash, then the value's offset, length and checksum
+_LAYOUT = b"2"  # part of every table's name: raise it when the files change their form
 _BATCHES_A_CLAIM = 4
 
 Place = tuple[int, int, int]  # segment, offset and length
@@ -59,14 +62,16 @@ class Table:
 
     def __init__(self, kind: str, identity: Mapping[str, object]) -> None:
         self._description = json.dumps(identity, sort_keys=True, indent=2)
-        self.folder = cache_root() / kind / digest([self._description.encode()])
+        self.folder = cache_root() / kind / digest([_LAYOUT, self._description.encode()])
         self._places: dict[bytes, Place] = {}
+        self._unverified: dict[bytes, int] = {}  # the checksums of the values that we have yet to read
         self._bytes_indexed: dict[Path, int] = {}  # by segment, in the order of their numbers
         self.refresh()
 
-    def missing(self, keys: Iterable[str]) -> list[str]:
-        """The keys that have no value yet, once each and in order."""
-        return [key for key in dict.fromkeys(keys) if _hash(key) not in self._places]
+    def missing(self, keys: Iterable[str], verify: bool = True) -> list[str]:
+        """The keys that have no intact value, once each and in order. Without `verify`, no value is read."""
+        has = self._has_intact if verify else self._places.__contains__
+        return [key for key in dict.fromkeys(keys) if not has(_hash(key))]
 
     def place(self, key: str) -> Place:
         return self._places[_hash(key)]
@@ -109,17 +114,24 @@ class Table:
         """Take in what has been stored since the last call, by any process."""
         for index in sorted(self.folder.glob("*.index")):
             self._bytes_indexed.setdefault(index.with_suffix(".values"), 0)
+        self.segments = Segments(list(self._bytes_indexed))
         for segment, (values, done) in enumerate(self._bytes_indexed.items()):
             with values.with_suffix(".index").open("rb") as file:
                 file.seek(done)
                 entries = file.read()
             whole_entries = entries[: len(entries) - len(entries) % _INDEX_ENTRY.size]
             size = values.stat().st_size if values.exists() else 0
-            for key, offset, length in _INDEX_ENTRY.iter_unpack(whole_entries):
-                if length > 0 and offset + length <= size:  # a power cut or a broken copy can leave others
-                    self._places[key] = segment, offset, length
+            for key, offset, length, checksum in _INDEX_ENTRY.iter_unpack(whole_entries):
+                is_whole = length > 0 and offset + length <= size  # a power cut or a broken copy can leave others
+                if is_whole and not self._has_intact(key):  # a key comes twice where its first value was damaged
+                    self._places[key], self._unverified[key] = (segment, offset, length), checksum
             self._bytes_indexed[values] += len(whole_entries)
-        self.segments = Segments(list(self._bytes_indexed))
+
+    def _has_intact(self, key: bytes) -> bool:
+        checksum = self._unverified.pop(key, None)
+        if checksum is not None and checksum != xxh3_64_intdigest(self.segments.read(*self._places[key]).data):
+            del self._places[key]
+        return key in self._places
 
 
 def _append(segment: Path, batch: Mapping[str, bytes]) -> None:
@@ -127,7 +139,7 @@ def _append(segment: Path, batch: Mapping[str, bytes]) -> None:
     with _blaming_the_cache(segment.parent):
         with segment.open("ab") as values:
             for key, value in batch.items():
-                entries += _INDEX_ENTRY.pack(_hash(key), values.tell(), len(value))
+                entries += _INDEX_ENTRY.pack(_hash(key), values.tell(), len(value), xxh3_64_intdigest(value))
                 values.write(value)
             values.flush()
             os.fsync(values.fileno())

@@ -123,7 +123,7 @@ def require_room(encodings: Iterable[Encoding]) -> None:
     each: dict[Path, int] = {}
     for encoder, paths, digests in encodings:
         table = Table("features", encoder.identity)
-        if new := table.missing(digests):
+        if new := table.missing(digests, verify=False):
             if table.folder not in each:
                 each[table.folder] = next(encoder.encode(paths[:1])).nbytes
             sizes |= {(table.folder, digest): each[table.folder] for digest in new}

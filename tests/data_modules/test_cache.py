@@ -10,6 +10,7 @@ import torch
 
 from data_modules.cache import Table
 from data_modules.features import cached_features, content_digests
+from tests.processes import same_weights, weights_in
 from vqa_enrich.errors import UserError
 from vqa_enrich.vision.encoder import EncoderSettings, FrozenEncoder
 
@@ -119,3 +120,28 @@ def test_all_splits_and_encoders_must_fit_before_any_is_encoded(fit, captioner, 
     assert not (cold_cache / "features").exists()
     monkeypatch.setattr(shutil, "disk_usage", lambda _: usage._replace(free=needed))
     fit("vqa1", *args).ok()
+
+
+@pytest.mark.parametrize("suffix", ["values", "index"])
+def test_damage_anywhere_in_a_file_costs_its_entries_alone(suffix):
+    keys = [f"key {number}" for number in range(200)]
+    Table("kind", {}).fill(keys, doubled, 50, "")
+    (file,) = Table("kind", {}).folder.glob(f"*.{suffix}")
+    content, computed = bytearray(file.read_bytes()), []
+    for place in range(7, len(content), 331):
+        content[place] ^= 1
+    file.write_bytes(content)
+    for _ in range(2):
+        table = Table("kind", {})
+        table.fill(keys, lambda new: computed.extend(new) or doubled(new), 50, "")
+        assert [table[key] for key in keys] == list(doubled(keys))
+    assert len(computed) == len(range(7, len(content), 331))
+
+
+def test_a_damaged_cache_trains_the_same_weights(fit, captioner, cold_cache):
+    clean = weights_in(fit("vqa1", f"--model.captioner={captioner}").run_folder())
+    for file in cold_cache.rglob("*.values"):
+        with file.open("r+b") as values:
+            values.seek(file.stat().st_size // 2)
+            values.write(b"\xff" * min(4096, file.stat().st_size // 4))
+    assert same_weights(weights_in(fit("vqa1", f"--model.captioner={captioner}").run_folder()), clean)
