@@ -19,7 +19,7 @@ from data_modules.tables import Row, list_faults, read_table
 from vqa_enrich.checkpoint import Task
 from vqa_enrich.errors import UserError, require_fraction
 from vqa_enrich.streams import in_threads
-from vqa_enrich.vision.images import PREPROCESSING_VERSION, BadPhoto, require_sound
+from vqa_enrich.vision.images import PREPROCESSING_VERSION, BadPhoto, read_thumbnail
 
 log = logging.getLogger(__name__)
 
@@ -164,7 +164,7 @@ def _check_photos(paths: dict[str, Path]) -> tuple[dict[str, str], dict[str, str
 
 def _verdict(path: Path) -> bytes:
     try:
-        require_sound(path)
+        read_thumbnail(path, 8)
     except BadPhoto as fault:
         return fault.cause.encode(errors="replace")
     return _SOUND

@@ -1,8 +1,10 @@
 """Work on long iterables, in flat memory."""
 
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from itertools import islice
 from typing import TypeVar
 
@@ -26,3 +28,22 @@ def in_threads(work: Callable[[Given], Made], items: Iterable[Given], ahead: int
                 yield under_way.popleft().result()
         while under_way:
             yield under_way.popleft().result()
+
+
+class Budget:
+    """An amount that threads share. Each waits its turn for as much as it needs."""
+
+    def __init__(self, amount: int) -> None:
+        self._left, self._queue, self._returned = amount, threading.Lock(), threading.Condition()
+
+    @contextmanager
+    def spending(self, amount: int) -> Iterator[None]:
+        with self._queue, self._returned:  # the queue keeps small needs from starving a large one
+            self._returned.wait_for(lambda: amount <= self._left)
+            self._left -= amount
+        try:
+            yield
+        finally:
+            with self._returned:
+                self._left += amount
+                self._returned.notify()

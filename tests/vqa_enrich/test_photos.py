@@ -2,15 +2,20 @@
 
 import io
 import struct
+import time
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 
+import imagecodecs
 import numpy as np
 import pytest
-from PIL import Image, ImageCms
+from PIL import Image, ImageCms, ImageOps
 
 import vqa_enrich
 from data_modules import scenes
 from vqa_enrich.errors import UserError
+from vqa_enrich.streams import Budget
+from vqa_enrich.vision import flattening, images
 from vqa_enrich.vision.images import read_pixels, read_preview
 
 SCENE = [scenes.Figure("red", "triangle", 50, 60, 40), scenes.Figure("blue", "circle", 160, 170, 44)]
@@ -68,6 +73,81 @@ def test_any_form_gives_the_clean_pixels_whatever_its_name(tmp_path, saved, kind
     assert difference(tmp_path / "été à Paris.JPG", clean) <= tolerance
 
 
+def spread_over(top, kind, photo=GREY):
+    values = np.asarray(photo) / 255 * top
+    return (values if np.issubdtype(kind, np.floating) else values.round()).astype(kind)
+
+
+@pytest.mark.parametrize(
+    ("top", "kind", "suffix"),
+    [
+        *((2**bits - 1, np.uint16, suffix) for bits in (8, 10, 12, 14, 16) for suffix in ("png", "tif", "pgm")),
+        (4095, ">u2", "tif"),
+        *((top, np.int32, "tif") for top in (255, 4095, 65535, 2**24)),
+        *((top, np.float32, "tif") for top in (1, 255, 4095, 65535)),
+    ],
+)
+def test_grey_of_any_depth_gives_the_8_bit_pixels(tmp_path, top, kind, suffix):
+    Image.fromarray(spread_over(top, kind)).save(path := tmp_path / f"scan.{suffix}")
+    assert difference(path, GREY) == difference(Image.open(path), GREY) == 0
+
+
+@pytest.mark.parametrize("bits", [10, 12, 14, 16])
+@pytest.mark.parametrize("encode", [imagecodecs.png_encode, imagecodecs.tiff_encode])
+@pytest.mark.parametrize("mode", ["RGB", "RGBA"])
+def test_colour_of_any_depth_gives_the_8_bit_pixels(tmp_path, bits, encode, mode):
+    (tmp_path / "slide").write_bytes(encode(spread_over(2**bits - 1, np.uint16, CLEAN.convert(mode))))
+    assert difference(tmp_path / "slide") == difference(Image.open(tmp_path / "slide")) == 0
+
+
+def test_hot_pixels_and_gaps_set_no_level(tmp_path):
+    values = spread_over(4095, np.float32)
+    values[0, :3] = 65535, np.nan, np.inf
+    Image.fromarray(values).save(tmp_path / "scan.tif")
+    assert difference(tmp_path / "scan.tif", GREY) < 0.1
+
+
+@pytest.mark.parametrize(("least", "span", "kind"), [(-2048, 4000, np.int32), (-2, 5, np.float32), (30000, 900, "u2")])
+def test_negative_values_and_a_narrow_band_are_stretched(tmp_path, least, span, kind):
+    Image.fromarray((least + spread_over(span, float)).astype(kind)).save(tmp_path / "scan.tif")
+    assert difference(tmp_path / "scan.tif", ImageOps.autocontrast(GREY)) < 1
+
+
+def test_a_tiff_whose_zero_is_white(tmp_path):
+    (tmp_path / "a.tif").write_bytes(imagecodecs.tiff_encode(4095 - spread_over(4095, "u2"), photometric="miniswhite"))
+    assert difference(tmp_path / "a.tif", GREY) < 1
+
+
+@pytest.mark.parametrize("mode", ["RGB", "RGBA", "P", "L", "CMYK", "I"])
+def test_a_very_large_photo_is_read_by_tiles_to_the_same_picture(tmp_path, monkeypatch, mode):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    photo = CLEAN.quantize() if mode == "P" else CLEAN.convert(mode)
+    photo.rotate(90, expand=True).save(tmp_path / "a", "TIFF" if mode in ("CMYK", "I") else "PNG", exif=exif)
+    whole = pixels(tmp_path / "a")
+    for name, value in {"_MOST_PIXELS_KEPT": 50_000, "_PIXELS_WHEN_SCALED": 20_000, "_TILE_SIDE": 25}.items():
+        monkeypatch.setattr(flattening, name, value)
+    assert 0 < np.abs(pixels(tmp_path / "a") - whole).mean() < 0.5
+
+
+def test_threads_decode_no_more_pixels_together_than_the_budget(tmp_path, monkeypatch):
+    CLEAN.save(tmp_path / "a.png")
+    decoding, counts = [], []
+
+    def slowly(image):
+        decoding.append(None)
+        time.sleep(0.05)
+        counts.append(len(decoding))
+        decoding.pop()
+        return image
+
+    monkeypatch.setattr(images, "flat_image", slowly)
+    monkeypatch.setattr(images, "_DECODING", Budget(2 * 336 * 224))
+    with ThreadPoolExecutor(8) as threads:
+        assert len(list(threads.map(pixels, [tmp_path / "a.png"] * 8))) == 8
+    assert max(counts) == 2
+
+
 @pytest.mark.parametrize("mode", ["RGBA", "LA", "P"])
 def test_what_is_see_through_is_white(tmp_path, mode):
     Image.new(mode, (9, 9)).save(tmp_path / "a.png", **({"transparency": 0} if mode == "P" else {}))
@@ -106,6 +186,12 @@ def test_too_many_pixels_are_refused_by_the_header(tmp_path, side, cause):
     (tmp_path / "huge.png").write_bytes(png_header(side, side))
     with pytest.raises(UserError, match=rf"huge\.png.*{cause}"):
         pixels(tmp_path / "huge.png")
+
+
+def test_a_thread_of_pixels_is_refused_by_the_header(tmp_path):
+    (tmp_path / "thin.png").write_bytes(png_header(1, 200_000_000))
+    with pytest.raises(UserError, match="a side has over 500,000"):
+        pixels(tmp_path / "thin.png")
 
 
 @pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "HEIF", "AVIF", "TIFF", "GIF", "BMP"])

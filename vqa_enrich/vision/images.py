@@ -3,7 +3,7 @@
 import io
 import threading
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
@@ -11,21 +11,24 @@ from typing import NamedTuple
 import numpy as np
 import pillow_heif
 import torch
-from PIL import ExifTags, Image, ImageCms, ImageOps, UnidentifiedImageError
+from PIL import Image, ImageCms, UnidentifiedImageError
 from torch import Tensor
 
 from vqa_enrich.errors import UserError, first_line, some_of
-from vqa_enrich.limits import MAX_PHOTO_PIXELS
-from vqa_enrich.streams import in_batches, in_threads
+from vqa_enrich.limits import MAX_PHOTO_PIXELS, MAX_PHOTO_SIDE
+from vqa_enrich.streams import Budget, in_batches, in_threads
+from vqa_enrich.vision.bit_depth import has_deep_colour
+from vqa_enrich.vision.flattening import flat_deep_colour, flat_image
 
 ImageSource = str | PathLike[str] | Image.Image
 
 # Part of every cached feature's key: raise it when `read_pixels` gives other pixels for some file.
-PREPROCESSING_VERSION = 1
+PREPROCESSING_VERSION = 2
 
 _FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "TIFF", "BMP", "GIF", "PPM")  # not EPS, which is a program
 _LEAST_DECODED = 672
 _LOADING = threading.Lock()  # a caller's image may still be tied to its file, and be in a batch twice
+_DECODING = Budget(MAX_PHOTO_PIXELS)  # all threads together hold no more pixels than the largest photo has
 
 pillow_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
 if Image.MAX_IMAGE_PIXELS:  # Pillow's own limit would refuse a phone's largest photos
@@ -33,7 +36,7 @@ if Image.MAX_IMAGE_PIXELS:  # Pillow's own limit would refuse a phone's largest 
 
 
 class BadPhoto(UserError):
-    def __init__(self, source: ImageSource, cause: str, remedy: str = "Replace it with a sound copy") -> None:
+    def __init__(self, source: ImageSource, cause: str, remedy: str = "Replace it with an intact copy") -> None:
         name = getattr(source, "filename", None) or "in memory" if isinstance(source, Image.Image) else source
         super().__init__(f"Cannot read the image {name} ({cause}). {remedy}.")
         self.cause, self.remedy = cause, remedy
@@ -65,9 +68,10 @@ def read_pixels(source: ImageSource, size: int, resample: Image.Resampling) -> n
         return np.asarray(_in_srgb(photo.resize((size, size), resample)))
 
 
-def require_sound(source: ImageSource) -> None:
-    with _upright(source, 1):
-        pass
+def read_thumbnail(source: ImageSource, size: int) -> Image.Image:
+    """A small sRGB square, for which a JPEG is decoded at a fraction of its size."""
+    with _upright(source, 3 * size) as photo:
+        return _in_srgb(photo.resize((size, size), Image.Resampling.LANCZOS))
 
 
 def read_preview(source: ImageSource, longest: int) -> Image.Image:
@@ -82,19 +86,21 @@ def read_preview(source: ImageSource, longest: int) -> Image.Image:
 @contextmanager
 def _upright(source: ImageSource, least: int) -> Iterator[Image.Image]:
     """RGB or CMYK, in its own colour profile. A large JPEG is decoded smaller, down to sides of `least`."""
+    if isinstance(source, Image.Image) and has_deep_colour(source):
+        source = getattr(source, "filename", "") or source
     try:
         if isinstance(source, Image.Image):
             _check_size(source, source)
             with _LOADING:
                 source.load()
                 source.getexif()
-            yield _plain(source)
+            yield flat_image(source)
         else:
             with Image.open(source, formats=_FORMATS) as image:
                 _check_size(image, source)
-                image.draft(None, (least, least))
-                image.load()
-                yield _plain(image)
+                with _DECODING.spending(image.width * image.height), closing(image):
+                    image.draft(None, (least, least))
+                    yield flat_deep_colour(source, image) if has_deep_colour(image) else flat_image(image)
     except Image.DecompressionBombError as error:
         raise _too_large(source) from error
     except (FileNotFoundError, NotADirectoryError) as error:
@@ -108,23 +114,12 @@ def _upright(source: ImageSource, least: int) -> Iterator[Image.Image]:
 def _check_size(image: Image.Image, source: ImageSource) -> None:
     if image.width * image.height > MAX_PHOTO_PIXELS:
         raise _too_large(source)
+    if max(image.size) > MAX_PHOTO_SIDE:  # each row costs memory, however few pixels it has
+        raise BadPhoto(source, f"a side has over {MAX_PHOTO_SIDE:,} pixels", "Scale it down")
 
 
 def _too_large(source: ImageSource) -> BadPhoto:
     return BadPhoto(source, f"it has over {MAX_PHOTO_PIXELS // 10**6} megapixels", "Scale it down")
-
-
-def _plain(image: Image.Image) -> Image.Image:
-    """Copies the pixels only where they change, since a large photo has hundreds of megabytes."""
-    if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
-        image = ImageOps.exif_transpose(image)
-    if image.mode.startswith("I"):  # `convert` would clip 16-bit grey to white
-        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-    if image.has_transparency_data:
-        see_through, image = image.convert("RGBA"), Image.new("RGB", image.size, "white")
-        image.paste(see_through, mask=see_through)
-        image.info = see_through.info
-    return image if image.mode in ("RGB", "CMYK") else image.convert("RGB")
 
 
 def _in_srgb(image: Image.Image) -> Image.Image:
