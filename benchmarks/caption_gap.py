@@ -48,10 +48,10 @@ def main(root: str, temperatures: list[float]) -> None:
     train, val = vqa.split("train"), vqa.split("val")
     known = [place for place, example in enumerate(train.examples) if example.photo.id in references]
     some = [known[place] for place in evenly_spaced(len(known), _TRAINING_IMAGES)]
-    train = Split("train", [train.examples[place] for place in some], [train.digests[place] for place in some])
+    train = train.subset(some)
     for split, temperature in [(val, 0.0), *((train, temperature) for temperature in [0.0, *temperatures])]:
         captions = cached_captions(captioner, split.paths, split.digests, temperature)
-        cider = caption_scores(captions, [references[example.photo.id] for example in split.examples])["cider"]
+        cider = caption_scores(captions, [references[example.photo.id] for example in split.examples])["cider"].value
         held = fmean(holding(split, captions).values())
         print(f"{split.name}, temperature {temperature}: CIDEr {cider:.1f}, holds {held:.1%} of the answers")
 

@@ -31,7 +31,7 @@ def main(root: Path) -> int:
     for data, split in ((flickr8k, "test"), (flickr8k, "train"), (coco, "val"), (coco, "train")):
         images = [example.items for example in data.read_split(split) if len(example.items) > 1]
         ours = caption_scores([texts[0] for texts in images], [texts[1:] for texts in images])
-        gap = max(abs(a - b) for a, b in zip(ours.values(), their_scores(images), strict=True))
+        gap = max(abs(a.value - b) for a, b in zip(ours.values(), their_scores(images), strict=True))
         print(f"{data.dataset} {split}: {len(images):,} images, largest gap {gap:.4f}")
         worst = max(worst, gap)
     return int(worst >= 0.1)

@@ -22,7 +22,7 @@ from typing import Any
 from benchmarks.report import CHECKOUT, RESULTS, write_report
 from benchmarks.rows import ROWS, Row
 from lightning_app.scoring import AnswerKey
-from vqa_enrich.metrics.accumulators import headline
+from vqa_enrich.metrics.intervals import headline, values_of
 from vqa_enrich.tokens import tokenize
 
 RUNS = CHECKOUT / "runs" / "results"
@@ -66,7 +66,7 @@ def measure(row: Row, root: Path) -> dict[str, Any]:
 
 def read_scores(folder: Path) -> dict[str, dict[str, float]]:
     return {
-        split: {name: round(value, 3) for name, value in headline(values).items()}
+        split: {name: round(value, 3) for name, value in values_of(headline(values)).items()}
         for split, values in json.loads((folder / "scores.json").read_text()).items()
     }
 

@@ -14,13 +14,19 @@ from torch.utils.data import DataLoader, Dataset, DistributedSampler, Sampler
 
 from data_modules.batches import ByImage
 from data_modules.features import content_digests
-from data_modules.image_lists import plain_id, read_image_list
+from data_modules.identities import cached_looks
+from data_modules.image_lists import read_image_list
+from data_modules.photo_names import PhotoNames
 from data_modules.records import Example, Item, Split, SplitName, making_many_records
 from data_modules.steps import StepSampler, TrainingSteps, WholeBatches
 from vqa_enrich.checkpoint import Task
-from vqa_enrich.errors import UserError, require_positive
+from vqa_enrich.errors import UserError, require_positive, some_of
+from vqa_enrich.provenance import Identity, TrainingImages
+from vqa_enrich.vision.images import BadPhoto
 
 log = logging.getLogger(__name__)
+
+_CHANCE_LIKENESSES = 0.01  # the share of a split that may look like training images before it is a leak
 
 
 class PhotoDataModule(LightningDataModule, ABC, Generic[Item]):
@@ -36,12 +42,14 @@ class PhotoDataModule(LightningDataModule, ABC, Generic[Item]):
         predict_split: The split that `predict` works on.
         download: Whether to fetch files that are missing.
         mirror: The address of a folder that has the official zip files, to use instead of their own hosts.
+        match_looks: Whether photos that look the same count as one. Switch it off where photos differ in a small
+            detail alone, as from a fixed camera.
     """
 
     dataset: str
     task: Task = "captioner"  # what its items train
     has_test_labels = False
-    answers_as_typed = False  # or else answers that score alike are one
+    answers_as_typed = False  # or else they are compared by VQA's rules
     datasets: Mapping[SplitName, ByImage]
 
     def __init__(
@@ -54,6 +62,7 @@ class PhotoDataModule(LightningDataModule, ABC, Generic[Item]):
         predict_split: SplitName = "test",
         download: bool = True,
         mirror: str | None = None,
+        match_looks: bool = True,
     ) -> None:
         super().__init__()
         require_positive("data", batch_size=batch_size)
@@ -65,8 +74,11 @@ class PhotoDataModule(LightningDataModule, ABC, Generic[Item]):
         self.root = Path(root).expanduser()
         self.holdout = Path(holdout).expanduser() if holdout else None
         self.batch_size, self.workers, self.predict_split = batch_size, workers, predict_split
-        self.download, self.mirror = download, mirror
-        self._held_out = set(read_image_list(self.holdout)) if self.holdout else set()
+        self.download, self.mirror, self.match_looks = download, mirror, match_looks
+        self.trained_on: Sequence[TrainingImages] = ()
+        self.may_cross_validate = False
+        self._listed = read_image_list(self.holdout) if self.holdout else []
+        self._groups: dict[str, int] = {}  # by digest
         self._published: dict[SplitName, list[Example[Item]]] = {}
         self._splits: dict[SplitName, Split[Item]] = {}
 
@@ -81,6 +93,35 @@ class PhotoDataModule(LightningDataModule, ABC, Generic[Item]):
     def title(self) -> str:
         return self.dataset
 
+    @property
+    def fingerprint(self) -> str:
+        """Of labels that a user may edit."""
+        return ""
+
+    @property
+    def validates(self) -> bool:
+        """Whether a fit holds out a val split."""
+        return not self.train_on_val
+
+    @property
+    def is_cross_validated(self) -> bool:
+        """Whether a fit trains on all, and is then scored by folds."""
+        return False
+
+    @property
+    def chooses_an_epoch(self) -> bool:
+        """Whether the val split can tell the best epoch."""
+        return self.validates
+
+    def keep_apart(self, trained_on: Sequence[TrainingImages], may_cross_validate: bool = False) -> None:
+        """Takes what the model and its captioner were trained on, so that a split of our own choosing avoids it."""
+        self.trained_on, self.may_cross_validate = trained_on, may_cross_validate
+        self._splits.clear()
+
+    def photo_names(self, examples: Sequence[Example[Item]]) -> PhotoNames:
+        """For finding these examples by the names in another file."""
+        return PhotoNames(photo for photo, _ in examples)
+
     def use_for(self, task: Task) -> None:
         if task != self.task:
             choices = "flickr8k, coco" if task == "captioner" else "vqa1, vqa2, okvqa"
@@ -91,7 +132,7 @@ class PhotoDataModule(LightningDataModule, ABC, Generic[Item]):
         if stage != "fit":
             return ["val" if stage == "validate" else "test" if stage == "test" else self.predict_split]
         scored: list[SplitName] = ["val", "test"] if self.has_test_labels else ["val"]
-        return ["train", *(scored[1:] if self.train_on_val else scored)]
+        return ["train", *(scored if self.validates else scored[1:])]
 
     @property
     def stage(self) -> str:
@@ -118,21 +159,35 @@ class PhotoDataModule(LightningDataModule, ABC, Generic[Item]):
 
     def split(self, name: SplitName) -> Split[Item]:
         if name not in self._splits:
-            examples = [example for part in self._parts_of(name) for example in self.as_published(part)]
-            if self.holdout and name != "test":
-                examples = self._side_of_holdout(examples, name)
-            split = Split(name, examples, content_digests([example.photo.path for example in examples]))
-            self._splits[name] = self._without_scored_images(split) if name == "train" else split
+            self._splits[name] = self.make_split(name)
         return self._splits[name]
+
+    def make_split(self, name: SplitName) -> Split[Item]:
+        examples = [example for part in self._parts_of(name) for example in self.as_published(part)]
+        if self.holdout and name != "test":
+            examples = self._side_of_holdout(examples, name, self.holdout)
+        split = self.identified(name, examples)
+        if name == "train":
+            return self._without_scored_images(split)
+        return split if self.stage == "predict" else self._without_likenesses(split)
+
+    def identified(self, name: SplitName, examples: Sequence[Example[Item]]) -> Split[Item]:
+        paths = [photo.path for photo, _ in examples]
+        digests, identities = content_digests(paths), []
+        looks = cached_looks(paths, digests) if self.match_looks else [None] * len(paths)
+        for (photo, _), digest, look in zip(examples, digests, looks, strict=True):
+            if isinstance(look, BadPhoto):
+                raise look
+            identities.append(Identity(digest, photo.public_name, look))
+        return Split(name, examples, identities, [self._groups.setdefault(d, len(self._groups)) for d in digests])
 
     def describe_training(self) -> str:
         held_out = f", with {self.holdout.name} held out" if self.holdout else ""
         with_val = ", its val split included" if self.train_on_val else ""
         return f"{len(self.split('train').examples):,} images of {self.title}{held_out}{with_val}"
 
-    def describe(self, name: SplitName) -> str:
-        split: Split[Any] = self.split(name)
-        described = f"the {name} split of {self.title}: {len(split.examples):,} images"
+    def describe(self, split: Split[Any], called: str = "") -> str:
+        described = f"{called or f'the {split.name} split'} of {self.title}: {len(split.examples):,} images"
         if self.task == "captioner":
             return described
         single = all(len(question.answers) == 1 for question in split.items)
@@ -165,29 +220,45 @@ class PhotoDataModule(LightningDataModule, ABC, Generic[Item]):
             self._published[name] = self.read_split(name)
         return self._published[name]
 
-    def _side_of_holdout(self, examples: list[Example[Item]], name: SplitName) -> list[Example[Item]]:
-        listed = self._held_out
-        names = ({plain_id(photo.id), plain_id(photo.path.name)} for photo, _ in examples)
-        side = [example for example, ids in zip(examples, names, strict=True) if bool(ids & listed) == (name == "val")]
+    def _side_of_holdout(self, examples: list[Example[Item]], name: SplitName, file: Path) -> list[Example[Item]]:
+        names = self.photo_names(examples)
+        listed = {names.find(listed, file) for listed in self._listed}
+        side = [example for example in examples if (example.photo in listed) == (name == "val")]
         if not side:
             raise UserError(
-                f"{self.holdout} lists {'none' if name == 'val' else 'all'} of the train and val images of "
+                f"{file} lists {'none' if name == 'val' else 'all'} of the train and val images of "
                 f"{self.title}. List the ids to validate on, such as {examples[0].photo.id}."
             )
         if name == "val":
-            log.info("%s has %s of the %s images in %s", self.title, len(side), len(listed), self.holdout)
+            log.info("%s has %s of the %s images in %s", self.title, len(side), len(self._listed), file)
         return side
 
     def _without_scored_images(self, train: Split[Item]) -> Split[Item]:
         """Data sets hold a few photos twice, under two ids."""
-        others = (self.split(name) for name in self.splits_for("fit") if name != "train")
-        scored = {name for split in others for names in split.image_names() for name in names}
-        kept = [position for position, names in enumerate(train.image_names()) if scored.isdisjoint(names)]
+        scored = [self.split(name) for name in self.splits_for("fit") if name != "train"]
+        images = TrainingImages.of("", [identity for split in scored for identity in split.identities])
+        taken = train.groups_among(images).union(*(split.groups for split in scored))
+        kept = [position for position, group in enumerate(train.groups) if group not in taken]
         if not kept:
-            raise UserError(f"Every training image of {self.title} is also scored on. Give the splits other images.")
+            raise UserError(
+                f"Every training image of {self.title} is also scored on, itself or by a copy or its `group`. "
+                "Give the splits other images, or set --data.match_looks=false if these do differ."
+            )
         if dropped := len(train.examples) - len(kept):
-            log.info("Left out of training: %s images that the val or test split has too", dropped)
-        return Split("train", [train.examples[i] for i in kept], [train.digests[i] for i in kept])
+            log.info("Left out of training: %s images that the val or test split has a copy or the group of", dropped)
+        return train.subset(kept)
+
+    def _without_likenesses(self, split: Split[Item]) -> Split[Item]:
+        """Among thousands of photos, a few may merely look like a model's. Any more, or the very files, are a leak."""
+        alike: set[int] = set()
+        for images in self.trained_on:
+            found = zip(images.among(split.identities), images.named_among(split.identities), strict=True)
+            alike.update(position for position, (seen, named) in enumerate(found) if seen and not named)
+        if not 0 < len(alike) <= _CHANCE_LIKENESSES * len(split.examples):
+            return split
+        paths = some_of([split.paths[position] for position in sorted(alike)])
+        log.info("Not scored, since they look like images that the model or its captioner was trained on: %s", paths)
+        return split.subset([position for position in range(len(split.examples)) if position not in alike])
 
     def _scoring_loader(self, name: SplitName) -> DataLoader[Any]:
         """The sampler repeats batches until all ranks have as many. Scores and results count each id once."""

@@ -1,7 +1,8 @@
 """Cached tensors -> batches.
 
 A batch is a set of images with all their captions or questions, so each image's features are read and
-projected once. The data sets hold arrays only, and build a whole batch at a time.
+projected once. The data sets hold arrays only, and build a whole batch at a time. An image with very many
+questions counts as several, so that no batch outgrows the memory.
 """
 
 from abc import ABC, abstractmethod
@@ -16,6 +17,8 @@ from data_modules.features import ImageTensors
 from vqa_enrich.nmn.inputs import EncodedQuestions, SoftTargets
 from vqa_enrich.nmn.network import NMNInput
 from vqa_enrich.padding import Ragged
+
+_MOST_QUESTIONS_AN_IMAGE = 64
 
 
 class CaptionBatch(NamedTuple):
@@ -43,7 +46,7 @@ class ByImage(ABC):
 
     @abstractmethod
     def batch(self, images: np.ndarray) -> Any:
-        """Takes positions in the split's examples."""
+        """Takes numbers below its length."""
 
     def _items_of(self, images: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For each item of these images: its position in the split, its image's in the batch, its own in that."""
@@ -74,10 +77,20 @@ class QuestionDataset(ByImage):
     def __init__(
         self, features: ImageTensors, counts: np.ndarray, text: EncodedQuestions, targets: SoftTargets
     ) -> None:
+        self._image_of_part, counts = in_parts(counts)
         super().__init__(features, counts)
         self._text, self._targets, self.loss_terms = text, targets, counts
 
     def batch(self, images: np.ndarray) -> QuestionBatch:
         questions, image, _ = self._items_of(images)
+        images = self._image_of_part[images]
         inputs = self._text.batch(self._features.read(images), images, questions, image)
         return QuestionBatch(torch.from_numpy(questions), inputs, self._targets.batch(questions))
+
+
+def in_parts(questions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each image's number of questions -> each part's image, and its number of questions."""
+    parts = -(-questions // _MOST_QUESTIONS_AN_IMAGE)
+    counts = np.full(parts.sum(), _MOST_QUESTIONS_AN_IMAGE)
+    counts[parts.cumsum() - 1] -= parts * _MOST_QUESTIONS_AN_IMAGE - questions
+    return np.repeat(np.arange(len(questions)), parts), counts

@@ -2,11 +2,11 @@
 
 from collections import defaultdict
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
 from data_modules.files import read_json, require_unique
-from data_modules.image_lists import plain_id
 from data_modules.records import Example, Photo
 from vqa_enrich.errors import UserError, some_of
 
@@ -27,6 +27,10 @@ class _Images(msgspec.Struct):
 
 class _Captions(msgspec.Struct):
     annotations: list[_Caption]
+
+
+class _NamedCaptions(_Captions):
+    images: list[dict[str, Any]] = []
 
 
 class _CaptionedImages(_Images):
@@ -54,12 +58,13 @@ def read_references(path: Path) -> dict[str, list[str]]:
     return _by_image(path, read_json(path, _Captions, _ANNOTATIONS).annotations)
 
 
-def read_first_captions(path: Path) -> dict[str, str]:
-    """Each image's first caption, by its plain id, from annotations or from results."""
+def read_first_captions(path: Path) -> list[tuple[str, str | None, str]]:
+    """Each image's id, any file name and first caption, from annotations or from results."""
     expected = 'JSON in COCO\'s format: [{"image_id", "caption"}], alone or as "annotations"'
-    content = read_json(path, _Captions | list[_Caption], expected)  # type: ignore[arg-type]
-    captions = _by_image(path, content if isinstance(content, list) else content.annotations)
-    return {plain_id(image): texts[0] for image, texts in captions.items()}
+    content = read_json(path, _NamedCaptions | list[_Caption], expected)  # type: ignore[arg-type]
+    content = _NamedCaptions(content) if isinstance(content, list) else content
+    names = {str(image.get("id")): str(image.get("file_name") or "") for image in content.images}
+    return [(image, names.get(image), texts[0]) for image, texts in _by_image(path, content.annotations).items()]
 
 
 def read_caption_results(path: Path) -> dict[str, str]:

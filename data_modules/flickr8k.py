@@ -20,7 +20,7 @@ class Flickr8kDataModule(OfficialDataModule[str]):
     def read(self, sources: Sources) -> list[Example[str]]:
         assert sources.labels
         listing, labels = sources.listing.path(self.root), sources.labels.path(self.root)
-        ids = read_image_list(listing)
+        ids = dict.fromkeys(map(plain_id, read_image_list(listing)))
         examples = _read_captions(labels, sources.images.path(self.root))
         if unknown := [image for image in ids if image not in examples]:
             raise UserError(f"{labels} has no caption for {some_of(unknown)} of {listing}. Use the official files.")

@@ -1,6 +1,7 @@
 """Generated captions, parses, retrieved articles and text vectors, each computed once."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from vqa_enrich.knowledge.index import Hit, KnowledgeIndex
 from vqa_enrich.nmn.layouts import Parse
 from vqa_enrich.nmn.parsing import parse_questions, parser_identity
 from vqa_enrich.nmn.sentences import QuestionVectors
+from vqa_enrich.tokens import Tokenizer
 from vqa_enrich.vision.encoder import images_at_once
 from vqa_enrich.vision.text_tower import TextTower
 
@@ -63,9 +65,10 @@ def encodings_for_captions(captioner: FrozenCaptioner, split: Split[Any], temper
             yield Encoding(captioner.encoder, [path_of[digest] for digest in new], new)
 
 
-def cached_parses(questions: Sequence[str]) -> list[Parse]:
-    table = Table("parses", parser_identity())
-    _fill(table, questions, lambda batch: map(msgspec.json.encode, parse_questions(batch)), 2048, "Parsing questions")
+def cached_parses(questions: Sequence[str], tokenizer: Tokenizer) -> list[Parse]:
+    table = Table("parses", parser_identity(tokenizer))
+    parse = partial(parse_questions, tokenizer=tokenizer)
+    _fill(table, questions, lambda batch: map(msgspec.json.encode, parse(batch)), 2048, "Parsing questions")
     decode = msgspec.json.Decoder(Parse).decode
     parses = {question: decode(table[question]) for question in set(questions)}
     return [parses[question] for question in questions]
@@ -97,7 +100,7 @@ def _caption_table(captioner: FrozenCaptioner, temperature: float) -> Table:
 
 def _by_temperature(captioner: FrozenCaptioner, split: Split[Any], temperature: float) -> dict[float, dict[str, Path]]:
     trained_on = captioner.checkpoint.manifest.trained_on
-    seen = trained_on.among(split.image_names()) if temperature else [False] * len(split.paths)
+    seen = trained_on.among(split.identities) if temperature else [False] * len(split.paths)
     groups: dict[float, dict[str, Path]] = {}
     for was_seen, digest, path in zip(seen, split.digests, split.paths, strict=True):
         groups.setdefault(temperature if was_seen else 0, {})[digest] = path

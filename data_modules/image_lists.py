@@ -20,7 +20,7 @@ def plain_id(name: object) -> str:
 
 
 def read_image_list(path: Path) -> list[str]:
-    """Plain ids, from one a line or all on one line. Comments, and a title or header above, are passed over."""
+    """Ids, names or paths, one a line or all on one line. Comments, and a title or header above, are skipped."""
     rows: list[tuple[int, list[str]]] = []
     for number, line in enumerate(read_text(path).splitlines(), 1):
         file = _ONE_FILE.fullmatch(line.partition("#")[0])
@@ -34,4 +34,4 @@ def read_image_list(path: Path) -> list[str]:
         raise UserError(f"{path} lists no image. Give it one image id or file name a line, and no other column.")
     if len(rows) > 1 and (crowded := next((number for number, cells in rows if len(cells) > 1), None)):
         raise UserError(f"Line {crowded} of {path} has several columns. Keep the image ids alone, one a line.")
-    return list(dict.fromkeys(plain_id(cell) for _, cells in rows for cell in cells))
+    return list(dict.fromkeys(cell for _, cells in rows for cell in cells))

@@ -1,35 +1,28 @@
 """A user's own photos, with a table of captions or of questions and answers."""
 
 import logging
-import os
-from collections import defaultdict
-from collections.abc import Collection
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from functools import cached_property
-from importlib.metadata import version
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from data_modules.base import PhotoDataModule
-from data_modules.cache import Table
-from data_modules.features import content_digests
-from data_modules.records import Example, Photo, SplitName
-from data_modules.row_items import COLUMNS, BadRow, captions_of, id_or_text, image_of, question_of, split_of
-from data_modules.table_photos import PhotoFinder, public_name
-from data_modules.tables import Row, list_faults, read_table
+from data_modules.identities import group_numbers
+from data_modules.photo_names import PhotoNames
+from data_modules.records import Example, Split, SplitName
+from data_modules.table_entries import Entry, read_entries
 from vqa_enrich.checkpoint import Task
+from vqa_enrich.digests import digest
 from vqa_enrich.errors import UserError, require_fraction
-from vqa_enrich.streams import in_threads
-from vqa_enrich.vision.images import PREPROCESSING_VERSION, BadPhoto, read_thumbnail
+from vqa_enrich.provenance import TrainingImages
 
 log = logging.getLogger(__name__)
 
-_SOUND = b"sound"
-
-
-class _Entry(NamedTuple):
-    example: Example[Any]
-    digest: str
-    split: SplitName | None  # as the table has it
+_USUAL_SHARE = 0.1
+_LEAST_HELD_OUT = 200  # photos. A table that can't spare as many is cross-validated,
+_MOST_CROSS_VALIDATED = 30_000  # unless it has more captions or questions than this.
+_LEAST_TO_CHOOSE_AN_EPOCH = 100  # photos. Among fewer, the best epoch is the luckiest.
 
 
 class OwnDataModule(PhotoDataModule[Any]):
@@ -39,7 +32,8 @@ class OwnDataModule(PhotoDataModule[Any]):
         file: CSV, TSV or JSON Lines with `image, caption` or `image, question, answer`; or captions in COCO's or
             Karpathy's JSON.
         images: The folder that its paths start from, if not the table's own.
-        val_share: The share of the photos to validate on, unless a `split` column names some.
+        val_share: The share of the photos to validate on, unless a `split` column names some. By default a small
+            table is cross-validated, and a large one holds out a tenth.
         drop_bad_rows: Whether to go on without the rows that can't be used.
     """
 
@@ -47,124 +41,124 @@ class OwnDataModule(PhotoDataModule[Any]):
     answers_as_typed = True
 
     def __init__(
-        self, file: str, images: str | None = None, val_share: float = 0.1, drop_bad_rows: bool = False, **options: Any
+        self,
+        file: str,
+        images: str | None = None,
+        val_share: float | None = None,
+        drop_bad_rows: bool = False,
+        **options: Any,
     ) -> None:
         super().__init__(**options)
-        require_fraction("data", val_share=val_share)
+        require_fraction("data", val_share=val_share or 0)
         self.file, self.images = Path(file).expanduser(), Path(images).expanduser() if images else None
         self.val_share, self.drop_bad_rows = val_share, drop_bad_rows
 
     def use_for(self, task: Task) -> None:
         self.task = task
 
+    def keep_apart(self, trained_on: Sequence[TrainingImages], may_cross_validate: bool = False) -> None:
+        super().keep_apart(trained_on, may_cross_validate)
+        self._published.clear()
+        self.__dict__.pop("_held_out_groups", None)
+
     @property
     def title(self) -> str:
         return self.file.name
 
     @property
+    def fingerprint(self) -> str:
+        return self.whole.fingerprint
+
+    @property
     def has_test_labels(self) -> bool:  # type: ignore[override]
-        return any(entry.split == "test" for entry in self._entries.values())
+        return any(entry.split == "test" for entry in self._entries)
+
+    @property
+    def is_cross_validated(self) -> bool:
+        if not (self.may_cross_validate and self._chooses_val):
+            return False
+        held_out = sum(group in self._held_out_groups for group in self.whole.groups)
+        is_small = held_out < _LEAST_HELD_OUT and len(self.whole.items) <= _MOST_CROSS_VALIDATED
+        return not held_out or (is_small and self.val_share is None)
+
+    @property
+    def validates(self) -> bool:
+        return bool(self._held_out_groups) and not self.is_cross_validated if self._chooses_val else super().validates
+
+    @property
+    def chooses_an_epoch(self) -> bool:
+        return self.validates and len(self.split("val").examples) >= _LEAST_TO_CHOOSE_AN_EPOCH
+
+    def photo_names(self, examples: Sequence[Example[Any]]) -> PhotoNames:
+        return PhotoNames(photo for photo, _ in self.whole.examples)  # a name may mean photos of two splits
 
     def read_split(self, name: SplitName) -> list[Example[Any]]:
         """With no test rows, `test` and `predict` take the whole table."""
         if name == "test" and not self.has_test_labels:
-            return [entry.example for entry in self._entries.values()]
-        entries, held_out = self._entries.values(), set()
-        if not self.holdout and all(entry.split != "val" for entry in entries):
-            unplaced = [entry.digest for entry in entries if entry.split is None]
-            held_out = validation_photos(unplaced or [e.digest for e in entries if e.split == "train"], self.val_share)
-        sides = ("val" if e.digest in held_out and e.split != "test" else e.split or "train" for e in entries)
-        examples = [entry.example for entry, side in zip(entries, sides, strict=True) if side == name]
+            return list(self.whole.examples)
+        held_out = self._held_out_groups if self._chooses_val and self.validates else set()
+        sides = ("val" if group in held_out else side or "train" for group, side in self._sides)
+        examples = [example for example, side in zip(self.whole.examples, sides, strict=True) if side == name]
+        if not examples and name == "val" and self._chooses_val:
+            raise UserError(
+                f"The model or its captioner was trained on every photo of {self.file} that it could be validated on. "
+                "Name other photos, or train it with --data.val_share=0.1 to keep some apart."
+            )
         if not examples and not (self.holdout or self.train_on_val):
             raise UserError(f"{self.file} leaves no photo for the {name} split. Add rows on other photos.")
         return examples
 
+    def identified(self, name: SplitName, examples: Sequence[Example[Any]]) -> Split[Any]:
+        places = {photo: place for place, (photo, _) in enumerate(self.whole.examples)}
+        return self.whole.subset([places[photo] for photo, _ in examples], name)
+
     @cached_property
-    def _entries(self) -> dict[str, _Entry]:
-        """By the photo's name in the table."""
-        answered = self.stage != "predict"
-        rows = read_table(self.file, COLUMNS[self.task][: None if answered else -1])
-        finder = PhotoFinder(self.file, (row.text("image") for row in rows), self.images)
-        paths = {name: finder.path(name) for name in dict.fromkeys(row.text("image") for row in rows) if name}
-        digests, unusable = _check_photos(paths)
-        if paths and all(fault.startswith("there is no file") for fault in unusable.values()) and not digests:
+    def whole(self) -> Split[Any]:
+        """All the table's photos."""
+        identities = [e.identity if self.match_looks else e.identity._replace(look=None) for e in self._entries]
+        groups = group_numbers(identities, [entry.labels for entry in self._entries])
+        if joined := [size for size in Counter(groups).values() if size > 1]:
+            counts = f"{sum(joined):,}", f"{len(joined):,}", f"{max(joined):,}"
+            log.info("%s photos are copies or share a group. They stay together, as %s groups of up to %s", *counts)
+        return Split("train", [entry.example for entry in self._entries], identities, groups)
+
+    @cached_property
+    def _entries(self) -> list[Entry]:
+        return read_entries(self.file, self.images, self.task, self.stage != "predict", self.drop_bad_rows)
+
+    @cached_property
+    def _sides(self) -> list[tuple[int, SplitName | None]]:
+        """Each photo's group, and the split that the table gives to it or else to its group."""
+        given = list(zip(self.whole.groups, (entry.split for entry in self._entries), strict=True))
+        of_group = {group: side for group, side in given if side}
+        return [(group, side or of_group.get(group)) for group, side in given]
+
+    @cached_property
+    def _chooses_val(self) -> bool:
+        return not (self.holdout or self.train_on_val or any(side == "val" for _, side in self._sides))
+
+    @cached_property
+    def _held_out_groups(self) -> set[int]:
+        """A group's own content decides, so new rows move no photo and both tasks agree. No model has seen these."""
+        tested = {group for group, side in self._sides if side == "test"}
+        others = {group for group, _ in self._sides} - tested
+        if len(others) < 2:
             raise UserError(
-                f"None of the photos of {self.file} is there, such as {next(iter(paths.values()))}. "
-                "Write their paths from the table's folder, or name their folder with IMAGES (--data.images)."
+                f"{self.file} leaves no photo for the train split, beside one to score. Copies of a photo count as "
+                "one, and so does a `group`. Add other photos, or set --data.match_looks=false if these do differ."
             )
-
-        entries: dict[str, _Entry] = {}
-        faults: defaultdict[str, list[str]] = defaultdict(list)
-        ids: defaultdict[str, set[object]] = defaultdict(set)
-        for row in rows:
-            try:
-                name, items, split = image_of(row), self._items_of(row, answered), split_of(row)
-                if name in unusable:
-                    raise BadRow(unusable[name])
-                if name not in entries:
-                    photo = Photo(public_name(paths[name]), id_or_text(row.text("image_id") or name), paths[name])
-                    _claim(ids["image_id"], "image_id", photo.id)
-                    entries[name] = _Entry(Example(photo, []), digests[name], split)
-                entry = entries[name]
-                if split and entry.split not in (None, split):
-                    raise BadRow(f"{name} is in the {split} split here, and in the {entry.split} split above")
-                if self.task == "vqa":
-                    _claim(ids["question_id"], "question_id", items[0].id)
-                entry.example.items.extend(items)
-                entries[name] = entry._replace(split=entry.split or split)
-            except BadRow as fault:
-                faults[str(fault)].append(row.place)
-        entries = {name: entry for name, entry in entries.items() if entry.example.items or self.task != "vqa"}
-        if faults and not (self.drop_bad_rows and entries):
-            remedy = "Mend them, or add --data.drop_bad_rows=true to leave them out." if entries else "Mend them."
-            raise UserError(f"{list_faults(self.file, faults)}\n{remedy}")
-        if faults:
-            log.info("%s\nThey are left out.", list_faults(self.file, faults))
-        return entries
-
-    def _items_of(self, row: Row, labelled: bool) -> list[Any]:
-        if self.task == "vqa":
-            return [question_of(row, labelled)]
-        return captions_of(row) if labelled else []
+        unplaced = {group for group, side in self._sides if side is None}
+        free = (unplaced or others).difference(*map(self.whole.groups_among, self.trained_on))
+        members = defaultdict(list)
+        for group, entry in zip(self.whole.groups, self._entries, strict=True):
+            members[group].append(entry)
+        lots = {group: _lot(members[group]) for group in free}
+        share = _USUAL_SHARE if self.val_share is None else self.val_share
+        return {group for group in free if lots[group] < share} or set(sorted(free, key=lots.__getitem__)[:1])
 
 
-def validation_photos(digests: Collection[str], share: float) -> set[str]:
-    """A photo's content alone decides, so new rows move no photo, and both tasks agree. There is at least one."""
-    return {digest for digest in digests if int(digest[:8], 16) < share * 16**8} or set(sorted(digests)[:1])
-
-
-def _claim(taken: set[object], column: str, id_: object) -> None:
-    if id_ in taken:
-        raise BadRow(f"its {column} is that of another above")
-    taken.add(id_)
-
-
-def _check_photos(paths: dict[str, Path]) -> tuple[dict[str, str], dict[str, str]]:
-    """Each sound photo's digest, and each other's fault, by name. A photo is decoded for this once."""
-    faults = {}
-    for name, path in paths.items():
-        if not os.path.isfile(path):  # noqa: PTH113 (`Path.is_file` raises on a name that is too long)
-            faults[name] = f"there is no file {str(path)[:300]}"
-        elif not os.access(path, os.R_OK):
-            faults[name] = f"you may not read {path}"
-    present = {name: path for name, path in paths.items() if name not in faults}
-    digests = dict(zip(present, content_digests(list(present.values())), strict=True))
-    path_of = {digests[name]: path for name, path in present.items()}
-
-    decoders = {name: version(name) for name in ("pillow", "pillow-heif")}
-    verdicts = Table("checks", {"preprocessing": PREPROCESSING_VERSION, **decoders})
-    verdicts.fill(path_of, lambda new: in_threads(_verdict, map(path_of.__getitem__, new), 8), 64, "Checking photos")
-    for name, digest in list(digests.items()):
-        # A stored fault is tried again, since it may have been the disk's.
-        if verdicts[digest] != _SOUND and (verdict := _verdict(paths[name])) != _SOUND:
-            faults[name] = f"cannot read {paths[name]} ({verdict.decode()})"
-            del digests[name]
-    return digests, faults
-
-
-def _verdict(path: Path) -> bytes:
-    try:
-        read_thumbnail(path, 8)
-    except BadPhoto as fault:
-        return fault.cause.encode(errors="replace")
-    return _SOUND
+def _lot(group: Sequence[Entry]) -> float:
+    """A fixed number in [0, 1). The least of its photos' numbers would favour large groups."""
+    label = min((label for entry in group for label in entry.labels), default="")
+    key = digest([label.encode()]) if label else min((entry.identity.digest for entry in group), key=lambda d: d[8:])
+    return int(key[:8], 16) / 16**8

@@ -3,10 +3,18 @@
 import gc
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
+from itertools import compress
 from pathlib import Path
-from typing import Generic, Literal, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Generic, Literal, NamedTuple, TypeVar
 
+import msgspec
 import numpy as np
+
+from vqa_enrich.digests import digest
+
+if TYPE_CHECKING:  # `score` reads records too, and mustn't wait for torch
+    from vqa_enrich.provenance import Identity, TrainingImages
 
 SplitName = Literal["train", "val", "test"]
 
@@ -35,19 +43,43 @@ class Example(NamedTuple, Generic[Item]):
 
 
 class Split(Generic[Item]):
-    """Examples, with the digest of each one's image file."""
+    """Examples, with what each one's photo is known by. Photos that belong together share a number in `groups`."""
 
-    def __init__(self, name: SplitName, examples: Sequence[Example[Item]], digests: Sequence[str]) -> None:
-        self.name, self.digests = name, digests
+    def __init__(
+        self,
+        name: SplitName,
+        examples: Sequence[Example[Item]],
+        identities: Sequence["Identity"],
+        groups: Sequence[int],
+    ) -> None:
+        self.name, self.identities, self.groups = name, identities, groups
         self.examples: Sequence[Example[Item]] = examples
         self.items: list[Item] = [item for example in examples for item in example.items]
         self.paths = [example.photo.path for example in examples]
+        self.digests = [identity.digest for identity in identities]
         self.counts = np.array([len(example.items) for example in examples])
 
-    def image_names(self) -> list[tuple[str, str]]:
-        """An id still knows a resized copy of an image, and a digest knows a renamed one."""
-        photos = (example.photo for example in self.examples)
-        return [(p.public_name or digest, digest) for p, digest in zip(photos, self.digests, strict=True)]
+    def subset(self, positions: Sequence[int], name: SplitName | None = None) -> "Split[Item]":
+        examples, identities = [self.examples[i] for i in positions], [self.identities[i] for i in positions]
+        return Split(name or self.name, examples, identities, [self.groups[i] for i in positions])
+
+    def images_of(self, items: Sequence[int]) -> list[int]:
+        """Positions in `items` -> positions in `examples`."""
+        return self.counts.cumsum().searchsorted(items, side="right").tolist()
+
+    def groups_among(self, trained_on: "TrainingImages") -> set[int]:
+        """Those of which a model has seen a photo."""
+        return set(compress(self.groups, trained_on.among(self.identities)))
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """The same for the same photos with the same labels, in any order and under any ids."""
+        rows = (
+            msgspec.json.encode((photo, item if isinstance(item, str) else (item.text, item.answers, item.choices)))
+            for photo, example in zip(self.digests, self.examples, strict=True)
+            for item in example.items
+        )
+        return digest(sorted(rows))
 
 
 @contextmanager

@@ -1,11 +1,12 @@
 """A table's row -> its captions or its question. A row that can't give them raises `BadRow`."""
 
+import re
 from collections.abc import Sequence
 
 from data_modules.records import Question, SplitName
 from data_modules.tables import Row
 from vqa_enrich.limits import MAX_QUESTION_CHARACTERS
-from vqa_enrich.metrics.answers import normalize_answer
+from vqa_enrich.metrics.typed_answers import plain_answer
 
 COLUMNS = {"captioner": ("image", "caption"), "vqa": ("image", "question", "answer")}
 
@@ -67,9 +68,8 @@ def _has_words(text: str) -> bool:
 
 
 def _answer_type(answers: Sequence[str]) -> str:
-    usual = max(answers, key=answers.count, default="")
-    plain = normalize_answer(usual)
-    return "yes/no" if plain in ("yes", "no") else "number" if plain.isdigit() and usual.lower() != "none" else "other"
+    usual = plain_answer(max(answers, key=answers.count, default=""))
+    return "yes/no" if usual in ("yes", "no") else "number" if re.fullmatch(r"-?\d+(\.\d+)?", usual) else "other"
 
 
 def _question_type(question: str) -> str:

@@ -46,13 +46,13 @@ class PhotoFinder:
             return typed
         parts = Path(name.replace("\\", "/")).parts
         for part in parts:
-            alike = self._listing(folder).get(_folded(part), [])
+            alike = self._listing(folder).get(folded(part), [])
             folder = folder / (alike[0] if len(alike) == 1 else part)
         return folder
 
 
 def public_name(path: Path) -> str | None:
-    """A copy of a COCO or Flickr8k photo that has kept its file's name is known as that photo, even if resized."""
+    """A copy of a COCO or Flickr8k photo that has kept its file's name is known as that photo, however edited."""
     stem = path.stem.lower()
     if coco := _COCO_NAME.fullmatch(stem):
         return f"coco:{int(coco[1])}"
@@ -63,9 +63,9 @@ def _listing(folder: Path) -> dict[str, list[str]]:
     names = defaultdict(list)
     for _, folders, files in islice(os.walk(folder) if "\0" not in str(folder) else (), 1):
         for name in (*folders, *files):
-            names[_folded(name)].append(name)
+            names[folded(name)].append(name)
     return names
 
 
-def _folded(name: str) -> str:
+def folded(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()

@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,8 +11,10 @@ from typing import Any, NamedTuple
 import msgspec
 
 from data_modules.files import read_text
+from data_modules.list_cells import BadList, items_of_list, texts_of
 from data_modules.nested_formats import flat_records
 from vqa_enrich.errors import UserError, first_line
+from vqa_enrich.folders import PHOTO_SUFFIXES
 from vqa_enrich.limits import MAX_TABLE_BYTES
 
 # What each column may be called. Where a table has several of these, the first wins.
@@ -21,6 +24,7 @@ _NAMES = {
     "question": "question questions",
     "answer": "answer answers label",
     "split": "split",
+    "group": "group group_id",
     "image_id": "image_id",
     "question_id": "question_id",
     "answer_type": "answer_type",
@@ -29,13 +33,14 @@ _NAMES = {
 _SEPARATORS = "\t,;|"
 _MOST_LINES_ABOVE_HEADER = 30
 _WORKBOOKS = {".xlsx", ".xlsm", ".xls", ".ods", ".numbers"}
+_MAY_BE_LISTS = ("answer", "caption")
 
 Cells = dict[str, list[str]]
 
 
 class Row(NamedTuple):
     place: str  # for messages, such as "line 7"
-    cells: Cells  # by our name for the column: no text, one, or several from a JSON list
+    cells: Cells  # by our name for the column: no text, one, or several from a list
     fault: str = ""
 
     def text(self, column: str) -> str:
@@ -55,7 +60,7 @@ def read_table(path: Path, columns: Sequence[str], unheaded: Sequence[str] = ())
         )
     text = read_text(path)
     if re.match(r'\s*(\[\s*)?\{\s*["}]', text) or path.suffix.lower() in (".json", ".jsonl", ".ndjson"):
-        rows = list(_json_rows(path, text))
+        rows = list(_json_rows(path, text, columns))
         if rows and (absent := [name for name in columns if not any(name in row.cells for row in rows)]):
             raise UserError(f'No entry of {path} has "{absent[0]}". Give each the keys {", ".join(columns)}.')
     else:
@@ -89,14 +94,36 @@ def _delimited_rows(path: Path, lines: list[str], columns: Sequence[str], unhead
     positions = _columns_among(headings)
     if twice := [name for name in positions if len(positions[name]) > 1]:
         raise UserError(f"{path} has several columns named {twice[0]}. Keep one, and give each value a row of its own.")
-    for number, cells in _records(lines, first, separator):
+    lists = _list_columns(columns if first else (), positions, headings)
+    for number, cells in _records(lines, first, separator, len(headings)):
         if cells is None:
             yield Row(f"line {number}", {}, f"a cell has over {csv.field_size_limit():,} characters")
         elif any(cells) and cells != headings:  # tables that were joined repeat their header
             values = {name: [cells[i]] for name, (i,) in positions.items() if i < len(cells) and cells[i]}
             crowded = first > 0 and any(cells[len(headings) :])
             fault = f"more cells than the header: put text that has a {separator!r} in double quotes" if crowded else ""
-            yield Row(f"line {number}", values, fault)
+            yield _with_lists(Row(f"line {number}", values, fault), lists)
+
+
+def _list_columns(
+    columns: Sequence[str], positions: Mapping[str, list[int]], headings: Sequence[str]
+) -> dict[str, bool]:
+    """Those that are read and may hold lists, and whether each one's heading is a plural."""
+    names = (name for name in _MAY_BE_LISTS if name in columns and name in positions)
+    return {name: f"{name}s" in headings[positions[name][0]].lower() for name in names}
+
+
+def _with_lists(row: Row, columns: Mapping[str, bool | None]) -> Row:
+    try:
+        for column, is_plural in columns.items():
+            if (
+                len(row.cells.get(column, ())) == 1
+                and (items := items_of_list(row.text(column), is_plural)) is not None
+            ):
+                row.cells[column] = items
+    except BadList as fault:
+        return row._replace(fault=row.fault or f"its {column} {fault}")
+    return row
 
 
 def _header(
@@ -120,19 +147,38 @@ def _header(
     )
 
 
-def _records(lines: list[str], first: int, separator: str) -> Iterator[tuple[int, list[str] | None]]:
-    """Each record's first line number and its cells. A stray quote spoils no line but its own."""
+def _records(lines: list[str], first: int, separator: str, columns: int) -> Iterator[tuple[int, list[str] | None]]:
+    """Each record's first line number and its cells. A stray quote is text, and never makes one cell of later rows."""
     while first < len(lines):
         rest = (f"{lines[i]}\n" for i in range(first, len(lines)))
-        reader, done = csv.reader(rest, delimiter=separator, skipinitialspace=True, strict=True), 0
-        try:
+        reader, start = csv.reader(rest, delimiter=separator, skipinitialspace=True, strict=True), first
+        with suppress(csv.Error):
             for cells in reader:
-                yield first + done + 1, [cell.strip() for cell in cells]
-                done = reader.line_num
-            return
-        except csv.Error:
-            first += done + 1
-            yield first, _cells_of(lines[first - 1], separator)
+                if start + reader.line_num > first + 1 and _are_rows(
+                    lines[first : start + reader.line_num], separator, columns
+                ):
+                    break
+                yield first + 1, [cell.strip() for cell in cells]
+                first = start + reader.line_num
+            else:
+                return
+        first += 1
+        yield first, _cells_with_stray_quotes(lines[first - 1], separator)
+
+
+def _are_rows(lines: list[str], separator: str, columns: int) -> bool:
+    """Whether quotes join several rows: the first line and another each name a photo, or all have every column."""
+    rows, suffixes = [line.split(separator) for line in lines if line.strip()], tuple(PHOTO_SUFFIXES)
+    first, *later = (any(cell.strip(' "').lower().endswith(suffixes) for cell in cells) for cells in rows)
+    return any(later) if first else min(map(len, rows)) >= max(2, columns)
+
+
+def _cells_with_stray_quotes(line: str, separator: str) -> list[str] | None:
+    """Only a cell that is quoted from end to end loses its quotes."""
+    mark = re.escape(separator)
+    found = re.findall(rf' *+"((?:[^"]|"")*+)" *{mark}|([^{mark}]*){mark}', line + separator)
+    cells = [(quoted.replace('""', '"') or plain).strip() for quoted, plain in found]
+    return None if max(map(len, cells)) > csv.field_size_limit() else cells
 
 
 def _cells_of(line: str, separator: str) -> list[str] | None:
@@ -142,7 +188,7 @@ def _cells_of(line: str, separator: str) -> list[str] | None:
         return None
 
 
-def _json_rows(path: Path, text: str) -> Iterator[Row]:
+def _json_rows(path: Path, text: str, columns: Sequence[str]) -> Iterator[Row]:
     decode = msgspec.json.Decoder(float_hook=str).decode
     keys_seen: dict[tuple[str, ...], dict[str, list[int]]] = {}
 
@@ -151,14 +197,17 @@ def _json_rows(path: Path, text: str) -> Iterator[Row]:
             return Row(place, {}, "it is no JSON object")
         if (keys := tuple(record)) not in keys_seen:
             keys_seen[keys] = _columns_among(keys)
-        return Row(place, {name: _texts(record[keys[i]]) for name, (i, *_) in keys_seen[keys].items()})
+        cells = {name: texts_of(record[keys[i]]) for name, (i, *_) in keys_seen[keys].items()}
+        several = next((name for name in ("image", "question") if name in columns and len(cells.get(name, ())) > 1), "")
+        lists = {name: None for name in _MAY_BE_LISTS if name in columns}
+        return _with_lists(Row(place, cells, several and f"it has several {several}s: give each a row"), lists)
 
     numbered = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
     try:
         content = decode(text)
     except (msgspec.DecodeError, RecursionError) as error:
         if not any(re.fullmatch(r"\{.*\}\s*", line.lstrip()) for _, line in islice(numbered, 2)) or len(numbered) < 2:
-            raise UserError(f"{path} is malformed ({first_line(error)}). Mend its JSON.") from error
+            raise UserError(f"{path} is malformed ({first_line(error)}). Fix its JSON.") from error
         for number, line in numbered:
             try:
                 yield row(f"line {number}", decode(line))
@@ -166,15 +215,3 @@ def _json_rows(path: Path, text: str) -> Iterator[Row]:
                 yield Row(f"line {number}", {}, "it is not valid JSON")
     else:
         yield from (row(place, record) for place, record in flat_records(path, content))
-
-
-def _texts(value: Any) -> list[str]:
-    given = (item.get("answer") if isinstance(item, dict) else item for item in _as_list(value))
-    texts = (
-        str(item).lower() if isinstance(item, bool) else str(item) for item in given if isinstance(item, str | int)
-    )
-    return [text.strip() for text in texts if text.strip()]
-
-
-def _as_list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]

@@ -11,6 +11,7 @@ from vqa_enrich.errors import UserError
 
 # An agent's command is fixed by the sweep's file, so this is how it learns where one machine keeps its data.
 OPTIONS_VARIABLE = "VQA_ENRICH_OPTIONS"
+_NULLS = ("null", "Null", "NULL", "~", "None")  # YAML's spellings, and Python's
 
 
 def shared_options() -> list[str]:
@@ -22,7 +23,7 @@ def shared_options() -> list[str]:
 
 def plain_options(options: Sequence[str]) -> list[str]:
     """The variable's options come after the last config file, so a sweep's own parameters win over them."""
-    options = [plain for option in options for plain in _without_python_spelling(option)]
+    options = [plain for option in _with_nulls_joined(options) for plain in _without_python_spelling(option)]
     configs = [
         place + 1 + ("=" not in option)
         for place, option in enumerate(options)
@@ -30,12 +31,24 @@ def plain_options(options: Sequence[str]) -> list[str]:
     ]
     place = max(configs, default=0)
     keep_links = ["--run.link=null"] if os.environ.get("WANDB_SWEEP_ID") else []
-    return [*options[:place], *shared_options(), *options[place:], *keep_links]
+    return [*options[:place], *_with_nulls_joined(shared_options()), *options[place:], *keep_links]
+
+
+def _with_nulls_joined(options: Sequence[str]) -> list[str]:
+    """`--name null` and `--name=None` both become `--name=null`, the one form that the parser is given."""
+    joined: list[str] = []
+    for option in options:
+        name, equals, value = option.partition("=")
+        if option in _NULLS and joined and joined[-1].startswith("--") and "=" not in joined[-1]:
+            joined[-1] += "=null"
+        else:
+            joined.append(f"{name}=null" if name.startswith("--") and equals and value in _NULLS else option)
+    return joined
 
 
 def _without_python_spelling(option: str) -> Iterator[str]:
     name, _, text = option.partition("=")
-    if name.startswith("--") and (text == "None" or text.startswith(("{'", "["))):
+    if name.startswith("--") and text.startswith(("{'", "[")):
         try:
             value = ast.literal_eval(text)
         except (ValueError, SyntaxError):  # JSON or YAML, which the parser reads itself

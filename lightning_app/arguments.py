@@ -72,7 +72,7 @@ def _parse_over_checkpoint(
     if given.start_from and not whole and (command != "fit" or given.ckpt_path):
         raise UserError("--start_from begins a new `fit`. Leave it out, and name the checkpoint with --ckpt_path.")
 
-    named = given.ckpt_path if given.ckpt_path not in (None, "null") else given.start_from
+    named = given.ckpt_path or given.start_from
     checkpoint = Checkpoint.read(named) if named else None
     if checkpoint and not whole and not (given.start_from and given.config):  # the checkpoint alone is a whole command
         link = [] if given.start_from else ["--run.link=null"]
@@ -102,10 +102,8 @@ def _parse_over_checkpoint(
 
 def _peek(args: list[str]) -> argparse.Namespace:
     peek = argparse.ArgumentParser(f"vqa-enrich {args[0]}", add_help=False, allow_abbrev=False)
-    peek.add_argument("--ckpt_path")
-    peek.add_argument("--resume")
-    peek.add_argument("--start_from")
-    peek.add_argument("--dataset")
+    for name in ("--ckpt_path", "--resume", "--start_from", "--dataset"):
+        peek.add_argument(name, type=lambda value: None if value == "null" else value)
     peek.add_argument("--config", "-c", action="append", default=[])
     return peek.parse_known_args(args[1:])[0]
 

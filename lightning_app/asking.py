@@ -4,6 +4,7 @@ import logging
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -57,7 +58,7 @@ def ask(
     """Answer questions about an image or a folder of them, or those of a table.
 
     One question on one image prints its answer. Anything else, and --json, prints a line each: image, question,
-    answer, confidence, alternatives, layout, caption and articles.
+    answer, confidence, alternatives, layout, caption, articles, and whether the confidence is calibrated.
     """
     if table and not image:
         jobs = _table_jobs(table, folder, ["image", "question"])
@@ -79,10 +80,21 @@ def ask(
         if explain:
             explanation = loaded.explain(*next(queries))
             replace_file(explain.expanduser(), explanation.html().encode(), "Name another file.")
-            return iter([answer_fields(explanation.answer)])
-        return (
-            found if isinstance(found, UserError) else answer_fields(found) for found in loaded.stream_answers(queries)
+            return iter([fields_of(explanation.answer)])
+        return (found if isinstance(found, UserError) else fields_of(found) for found in loaded.stream_answers(queries))
+
+    @cache
+    def warn_once() -> None:
+        log.warning(
+            "The confidences are not calibrated, and may be far too high: %s was validated on few questions or none%s.",
+            model,
+            ", or never learnt one of the choices" * bool(choices),
         )
+
+    def fields_of(answer: Any) -> dict[str, Any]:
+        if not answer.calibrated:
+            warn_once()
+        return answer_fields(answer)
 
     _print_lines(jobs, answers, json_line if as_json else (lambda fields: fields["answer"]) if single else tab_line)
 

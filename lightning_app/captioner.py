@@ -1,10 +1,13 @@
 """Trains the captioner."""
 
+import logging
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import torch
 from lightning.pytorch.utilities.types import OptimizerLRSchedulerConfig
 from torch import Tensor
@@ -18,13 +21,17 @@ from lightning_app.length import total_steps
 from lightning_app.optimization import Optimization, SecondStage
 from lightning_app.task import Sample, TaskModule
 from vqa_enrich.captioning.bert_weights import check_fit
-from vqa_enrich.captioning.captioner import Captioner, CaptionerSettings, untrained_captioner
+from vqa_enrich.captioning.captioner import Captioner, CaptionerSettings, untrained_captioner, usual_words
+from vqa_enrich.captioning.search import MAX_CAPTION_WORDS, SearchSettings
 from vqa_enrich.captioning.self_critical import Reward, SelfCriticalSettings, self_critical_loss
 from vqa_enrich.errors import require_fraction
 from vqa_enrich.growing import inherit_weights
 from vqa_enrich.metrics.accumulators import CaptionScores, TokenAccuracy
 from vqa_enrich.metrics.captions import rouge_l
+from vqa_enrich.tokens import tokenize
 from vqa_enrich.vocabulary import PAD, UNKNOWN
+
+log = logging.getLogger(__name__)
 
 
 class CaptionerModule(TaskModule[CaptionerSettings, str]):
@@ -56,6 +63,15 @@ class CaptionerModule(TaskModule[CaptionerSettings, str]):
         if self.settings.decoder.kind == "bert" and self.trained_on is None:
             check_fit(self.settings.decoder)
 
+    def make_room_for(self, captions: Sequence[str]) -> None:
+        """The default `search.max_words` suits the public data sets, and would cut longer captions in mid-sentence."""
+        lengths = [len(tokenize(text, self.tokenizer)) for text in captions]
+        search, usual = self.settings.search, np.percentile(lengths, 95)
+        if search.max_words == SearchSettings.max_words and usual > search.max_words:
+            words = min(max(lengths), MAX_CAPTION_WORDS)
+            self.settings = replace(self.settings, search=replace(search, max_words=words))
+            log.info("Many captions have over %s words, so search.max_words is %s", search.max_words, words)
+
     def encodings(self, split: Split[str]) -> Iterable[Encoding]:
         if not self.settings.fine_tune_encoder:
             yield Encoding(self.encoder, split.paths, split.digests)
@@ -83,6 +99,25 @@ class CaptionerModule(TaskModule[CaptionerSettings, str]):
             network.decoder.grounding.text_space.add(vectors)
         return network
 
+    def describe_taken(self, train: Split[str]) -> str:
+        captions = [self.network.words.encode(tokenize(text, self.tokenizer)) for text in train.items]
+        rare = sum(caption.count(UNKNOWN) for caption in captions) / max(1, sum(map(len, captions)))
+        cut = sum(len(caption) > MAX_CAPTION_WORDS for caption in captions)
+        return (
+            f"{len(captions):,} captions of {len(train.examples):,} photos, with {len(self.network.words.words):,} "
+            f"words. Left out: rarer words, which are {rare:.1%} of the text, and the ends of {cut:,} captions that "
+            f"have over {MAX_CAPTION_WORDS} words"
+        )
+
+    def unknown_outputs(self, train: Split[str]) -> list[str]:
+        if self.settings.decoder.kind == "bert":  # it spells words from pieces, and drops those that BERT can't
+            return []
+        words = usual_words(self.settings, [tokenize(text, self.tokenizer) for text in train.items])
+        return [word for word, id_ in zip(words, self.network.words.encode(words), strict=True) if id_ == UNKNOWN]
+
+    def parts_that_need_a_text_tower(self) -> list[str]:
+        return ["decoder.ground_words"] * self.settings.decoder.is_grounded
+
     def setup(self, stage: str) -> None:
         super().setup(stage)
         if stage == "fit" and self.network.encoder:
@@ -94,7 +129,7 @@ class CaptionerModule(TaskModule[CaptionerSettings, str]):
         return CaptionDataset(images, split.counts, list(map(self.network.encode_caption, split.items)))
 
     def configure_optimizers(self) -> OptimizerLRSchedulerConfig:
-        return self.optimization.configure(self, self.second_stage)
+        return self.optimization.configure(self, self.was_trained, self.second_stage)
 
     @property
     def second_stage(self) -> SecondStage | None:
@@ -105,7 +140,7 @@ class CaptionerModule(TaskModule[CaptionerSettings, str]):
 
     @cached_property
     def reward(self) -> Reward:
-        return Reward(example.items for example in self.data.split("train").examples)
+        return Reward((example.items for example in self.data.split("train").examples), self.network.tokenizer)
 
     def loss(self, batch: CaptionBatch) -> Tensor:
         features, second = self.network.see(batch.features), self.second_stage
@@ -127,19 +162,19 @@ class CaptionerModule(TaskModule[CaptionerSettings, str]):
 
     def update_scores(self, batch: CaptionBatch, split: Split[str]) -> None:
         examples = [split.examples[image] for image in batch.images.tolist()]
-        ids = [example.photo.id for example in examples]
+        ids, groups = [example.photo.id for example in examples], [split.groups[i] for i in batch.images.tolist()]
         features = self.network.see(batch.features)
-        self.caption_scores.update(ids, self.network.generate(features), [e.items for e in examples])
+        self.caption_scores.update(ids, self.network.generate(features), [e.items for e in examples], groups)
 
         logits, targets = self.network(features, batch.captions, batch.words)
         real = batch.captions[:, :, 1:] != PAD
         right = (logits.argmax(1) == targets) & (targets != UNKNOWN)
         self.token_accuracy.update(
-            ids, torch.zeros_like(real).masked_scatter(real, right).sum((1, 2)), real.sum((1, 2))
+            ids, torch.zeros_like(real).masked_scatter(real, right).sum((1, 2)), real.sum((1, 2)), groups
         )
 
-    def collect_scores(self, split: Split[str]) -> dict[str, Tensor]:
-        scores = self.caption_scores.compute() | {"token_accuracy": self.token_accuracy.compute()}
+    def collect_scores(self, of_folds: bool) -> dict[str, Tensor]:
+        scores = self.caption_scores.compute() | self.token_accuracy.compute()
         self.caption_scores.reset()
         self.token_accuracy.reset()
         return scores

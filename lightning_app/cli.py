@@ -11,17 +11,21 @@ from typing import Any
 
 import torch
 import yaml
+from jsonargparse import Namespace
 from lightning import Trainer
-from lightning.pytorch.callbacks import Callback, EarlyStopping, ModelCheckpoint
+from lightning.pytorch.callbacks import Callback, EarlyStopping
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 from lightning.pytorch.loggers import Logger
 
 from data_modules.base import PhotoDataModule
 from lightning_app.arguments import parse_command
+from lightning_app.captioner import CaptionerModule
+from lightning_app.conclusion import Conclusion, score_split
 from lightning_app.default_captioner import default_captioner
 from lightning_app.default_index import default_index
-from lightning_app.last_checkpoint import LAST, LastCheckpoint, WholeCheckpoints, add_scores
+from lightning_app.last_checkpoint import LAST, START, LastCheckpoint, WholeCheckpoints
 from lightning_app.length import TrainingLength, require_last_step
+from lightning_app.links import update_link
 from lightning_app.metrics_file import MetricsFile
 from lightning_app.position import stored_position
 from lightning_app.ranks import is_first_process, stop_other_ranks
@@ -31,20 +35,19 @@ from lightning_app.runs import (
     RunSettings,
     claim_folder,
     locked_folder,
-    point_link,
     remove_if_unused,
     save_config,
 )
 from lightning_app.saving import replace_file
 from lightning_app.submissions import write_results
 from lightning_app.tables import score_table
-from lightning_app.task import TaskModule, scores_all
+from lightning_app.task import Measured, TaskModule
 from lightning_app.tracking import Tracking
-from lightning_app.trainer_options import BestCheckpoint, RunStart, keep_in, trainer_options
+from lightning_app.trainer_options import BestCheckpoint, RunStart, trainer_options
 from lightning_app.vqa import VQAModule
 from vqa_enrich.checkpoint import Checkpoint
 from vqa_enrich.errors import UserError
-from vqa_enrich.metrics.accumulators import headline
+from vqa_enrich.metrics.intervals import headline
 
 log = logging.getLogger(__name__)
 
@@ -124,15 +127,19 @@ class TrainingCLI(LightningCLI):
         self.runs = Path(config.trainer.default_root_dir or "runs").expanduser()
         if self._checkpoint:
             (self.model.restore if config.ckpt_path else self.model.start_from)(self._checkpoint)
-        if config.start_from:  # also when that run is resumed
-            self.model.optimization = self.model.optimization.for_trained_weights()
+        resumed = bool(self._set_aside)
+        self.model.was_trained, self.model.is_resumed = bool(config.start_from), resumed
         self.model.require_suitable(self.datamodule, [config.checkpoint.monitor, config.early_stopping.monitor])
 
         folder = self._open_folder(config.resume)
-        resumed = bool(self._set_aside)
+        self._start = None if config.ckpt_path else self._checkpoint
+        if resumed and (folder / START).exists():
+            self._start = Checkpoint.read(folder / START)
 
-        self._keeper: ModelCheckpoint = config.checkpoint
-        keep_in(folder, self._keeper, validated=not self.datamodule.train_on_val)
+        self._keeper: BestCheckpoint = config.checkpoint
+        self._length: TrainingLength = config.length
+        self._score_name = (config.checkpoint.monitor or self.model.score_names[0]).removeprefix("val/")
+        self._keeper.keep_in(folder)
         config.last.same_run = resumed
         if self.subcommand != "fit" or config.trainer.enable_checkpointing is False or config.trainer.fast_dev_run:
             config.checkpoint, config.last, options["enable_checkpointing"] = Callback(), Callback(), False
@@ -168,6 +175,8 @@ class TrainingCLI(LightningCLI):
         for name, value in {"resume": None, **self._set_aside}.items():
             config[name] = value
         text = self._parser(self.subcommand).dump(config, skip_unset=False, skip_validation=True)
+        if self._start and not self.model.is_resumed:  # its own file may have gone when the run ends
+            WholeCheckpoints().save_checkpoint(self._start.entries(), self.folder / START)
         save_config(self.folder, text)
         if self._tracking:
             self._tracking.log_config(yaml.safe_load(text))
@@ -175,45 +184,67 @@ class TrainingCLI(LightningCLI):
     def after_instantiate_classes(self) -> None:
         if self.trainer.precision not in _PRECISIONS:
             raise UserError(f"trainer.precision={self.trainer.precision} is not supported. Choose from {_PRECISIONS}.")
+        self.datamodule.keep_apart(self.model.seen_images())
 
     def before_fit(self) -> None:
         require_last_step(self.trainer)
-        if not isinstance(self.model, VQAModule):
-            return
-        settings = self.model.settings
+        if isinstance(self.model, VQAModule):
+            self._provide_text(self.model)
+        # Folds begin as the run began, which for a branch from a checkpoint is unknown.
+        is_branch = self._set_aside.get("ckpt_path", self.config.fit.ckpt_path)
+        self.datamodule.keep_apart(self.model.seen_images(), may_cross_validate=not is_branch)
+        self._keeper.suit(self.datamodule, has_start=self._start is not None)
+        if isinstance(self.model, CaptionerModule) and self.datamodule.dataset == "own":
+            self.model.make_room_for(self.datamodule.split("train").items)
+            self.config.fit.model.init_args.network.search.max_words = self.model.settings.search.max_words
+
+    def _provide_text(self, model: VQAModule) -> None:
+        settings = model.settings
         if settings.use_knowledge and settings.knowledge.index is None:
             folder = str(default_index(self.runs, self.datamodule))
-            self.model.settings = replace(settings, knowledge=replace(settings.knowledge, index=folder))
+            model.settings = replace(settings, knowledge=replace(settings.knowledge, index=folder))
             self.config.fit.model.init_args.network.knowledge.index = folder
-        if self.model.lacks_captions:
+        if model.lacks_captions:
             path = default_captioner(self.runs, self.datamodule, self.run.captioner_recipe, self.trainer)
-            self.model.use_captioner(Checkpoint.read(path, "captioner"))
+            model.use_captioner(Checkpoint.read(path, "captioner"))
             self.config.fit.model.init_args.captioner = str(path)
 
     def fit(self, **arguments: Any) -> None:
         with redirect_stdout(sys.stderr):  # Lightning draws its bars on standard output
             self.trainer.fit(**arguments)
         if self.config.fit.trainer.fast_dev_run or not self.trainer.checkpoint_callback:
+            log.info("This run saves no checkpoint, so no link has moved.")
             return
-        best = self._keeper.best_model_path
-        if self._keeper.best_model_score is None:  # nothing was validated, and the work must not be lost
-            best = self.trainer.strategy.broadcast(f"{self._keeper.dirpath}/final.ckpt")
-            self.trainer.save_checkpoint(best, weights_only=False)
-        for split in self.datamodule.splits_for("fit")[1:]:
-            self._score(split, model=self.model, datamodule=self.datamodule, ckpt_path=best)
-        if "test" in self.scores and self.trainer.is_global_zero and scores_all(self.trainer.limit_test_batches):
-            add_scores(Path(best), self.datamodule.describe("test"), headline(self.scores["test"]))
-        if self.run.link and self.trainer.is_global_zero:
-            point_link(self.runs / self.run.link, Path(best))
-        self._report(f"Best checkpoint: {best}")
+        is_cut_short = self._length.was_cut_short(self.trainer)
+        watchers = [self._tracking] if self._tracking else []
+        conclusion = Conclusion(self.model, self._keeper, self._instantiate_again, self._gallery, watchers)
+        conclusion.reach(self._start, self._score_name)
+        self._report(conclusion.model, conclusion.measured, f"Best checkpoint: {conclusion.path}")
+        if not self.run.link:
+            log.info("No link follows this run, since run.link is null.")
+        elif self.trainer.is_global_zero:
+            log.info("%s", update_link(self.runs / self.run.link, conclusion.path, self._score_name, is_cut_short))
+
+    def _instantiate_again(self) -> Namespace:
+        config = self.config.clone()
+        for source in ("captioner", "captions"):  # the run's module has read them, and shares them
+            if source in config.fit.model.init_args:
+                config.fit.model.init_args[source] = None
+        return self.parser.instantiate(config).fit
 
     def validate(self, **arguments: Any) -> None:
-        self._score("val", **arguments)
-        self._report()
+        assert self._checkpoint
+        data, stored = self.datamodule, self._checkpoint.manifest
+        if stored.validated_on and not data.validates and stored.validated_on == data.split("train").fingerprint:
+            log.info(
+                "The model has learnt all of %s. These are its fit's scores, and no option changes them", data.title
+            )
+            self._report(self.model, {"val": Measured(*next(iter(stored.scores.items())))})
+        else:
+            self._report(self.model, {"val": score_split(self.trainer, "val", **arguments)})
 
     def test(self, **arguments: Any) -> None:
-        self._score("test", **arguments)
-        self._report()
+        self._report(self.model, {"test": score_split(self.trainer, "test", **arguments)})
 
     def predict(self, **arguments: Any) -> None:
         arguments["return_predictions"] = True
@@ -226,17 +257,15 @@ class TrainingCLI(LightningCLI):
             rows = (row for batches in ranks for batch in batches for row in batch)
             print(write_results(self.folder, self.datamodule, rows))
 
-    def _score(self, split: str, **arguments: Any) -> None:
-        run = self.trainer.validate if split == "val" else self.trainer.test
-        arguments.update(verbose=False, weights_only=True)
-        self.model.scores = {}
-        with redirect_stdout(sys.stderr):
-            run(**arguments)
-        self.scores[split] = self.model.scores
-
-    def _report(self, *notes: str) -> None:
+    def _report(self, model: TaskModule[Any, Any], measured: dict[str, Measured], *notes: str) -> None:
+        self.scores = {split: found.scores for split, found in measured.items()}
         if self.folder:
             replace_file(self.folder / SCORES, json.dumps(self.scores, indent=2).encode())
-            log.info("The run's report is %s", write_report(self.folder, self.model, self.scores, self._gallery))
+            log.info(
+                "The run's report is %s",
+                write_report(self.folder, model, measured, self._gallery, self.trainer.global_step),
+            )
+            for split, found in measured.items():
+                log.info("`%s` is %s", split, found.data)
             shown = {split: headline(scores) for split, scores in self.scores.items()}
             print(*([score_table(shown)] if shown else []), *notes, sep="\n")

@@ -1,4 +1,4 @@
-"""Calibrates a network on one half of the validation images, and checks it on the other."""
+"""Calibrates a network on held-out questions, and measures the calibration on others than those that set it."""
 
 from collections.abc import Sequence
 
@@ -10,11 +10,13 @@ from torchmetrics.utilities import dim_zero_cat
 
 from data_modules.records import Question, Split
 from vqa_enrich.metrics.calibration import expected_calibration_error
-from vqa_enrich.nmn.calibration import Calibration, confidences_by_temperature
+from vqa_enrich.metrics.intervals import flat
+from vqa_enrich.nmn.calibration import Calibration, best_temperatures, confidences_at, confidences_by_temperature
+from vqa_enrich.nmn.ranking import Ranking
 
 
 class Confidences(Metric):
-    """Keeps what calibration needs of each question, from all ranks."""
+    """Keeps what calibration needs of each question, from all ranks and folds."""
 
     full_state_update = False
     rows: list[Tensor]
@@ -23,24 +25,40 @@ class Confidences(Metric):
         super().__init__()
         self.add_state("rows", default=[], dist_reduce_fx="cat")
 
-    def update(self, questions: Tensor, logits: Tensor, credits: Sequence[float]) -> None:
+    def update(self, split: Split[Question], questions: list[int], ranking: Ranking, credits: Sequence[float]) -> None:
         """`questions` are positions in the split's items."""
-        columns = [questions, logits.argmax(1), logits.new_tensor(credits), confidences_by_temperature(logits)]
-        self.rows.append(torch.column_stack(columns))
+        images = split.images_of(questions)
+        # By content, so that an image keeps its half under any HOLDOUT and in any data set.
+        halves = [int(split.digests[image][-1], 16) % 2 for image in images]
+        about = ranking.logits.new_tensor([[split.groups[image] for image in images], questions, halves, credits]).T
+        self.rows.append(torch.column_stack([about, ranking.kinds, confidences_by_temperature(ranking.logits)]))
 
     def compute(self) -> Tensor:
         rows = dim_zero_cat(self.rows).cpu()
-        return rows[np.unique(rows[:, 0].numpy(), return_index=True)[1]]  # a distributed sampler repeats some
+        return rows[np.unique(rows[:, :2].numpy(), axis=0, return_index=True)[1]]  # a distributed sampler repeats some
 
-    def scores(self, calibration: Calibration, split: Split[Question], refit: bool) -> dict[str, Tensor]:
-        rows = self.compute()
-        questions, best, credits, confidences = rows[:, 0].long(), rows[:, 1].long(), rows[:, 2], rows[:, 3:]
-        # By content, so that an image keeps its side under any HOLDOUT and in any data set.
-        sides = np.repeat([int(digest[-1], 16) % 2 == 1 for digest in split.digests], split.counts)
-        checked = torch.from_numpy(sides)[questions]
+    def of_one_half(self, calibration: Calibration, refit: bool) -> dict[str, float]:
+        """One half of the images sets the temperatures, if they are to be set, and the other is scored."""
+        groups, second, credits, kinds, confidences = self._columns()
         if refit:
-            calibration.fit(best[~checked], confidences[~checked], credits[~checked])
-        if not checked.any():
-            return {}
-        error = expected_calibration_error(calibration.chosen(best, confidences)[checked], credits[checked])
-        return {"ece_percent": torch.tensor(100 * error)}
+            calibration.fit(kinds[~second], confidences[~second], credits[~second])
+        given = confidences_at(calibration.temperatures.cpu(), kinds, confidences)
+        return _error(given[second], credits[second], groups[second])
+
+    def of_both_halves(self, calibration: Calibration) -> dict[str, float]:
+        """For few images: all set the temperatures, and each half is scored at those that the other would set."""
+        groups, _, credits, kinds, confidences = self._columns()
+        calibration.fit(kinds, confidences, credits)
+        odd, given = groups.unique(return_inverse=True)[1] % 2 == 1, torch.empty_like(credits)
+        for half in (odd, ~odd):
+            temperatures = best_temperatures(kinds[~half], confidences[~half], credits[~half])
+            given[half] = confidences_at(temperatures, kinds[half], confidences[half])
+        return _error(given, credits, groups)
+
+    def _columns(self) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
+        rows = self.compute()
+        return rows[:, 0], rows[:, 2].bool(), rows[:, 3], rows[:, 4].long(), rows[:, 5:]
+
+
+def _error(confidences: Tensor, credits: Tensor, groups: Tensor) -> dict[str, float]:
+    return flat({"ece_percent": expected_calibration_error(confidences, credits, groups)}) if len(groups) else {}

@@ -55,4 +55,4 @@ def _train(link: Path, dataset: str, data: PhotoDataModule[Any], recipe: str | N
     # A process of its own has its own ranks and seed. Its table goes among this run's logs.
     command = [sys.executable, "-m", "lightning_app", "fit", *arguments]
     if subprocess.run(command, stdout=2, env=environment_of_a_new_run()).returncode:
-        raise UserError("Training the captioner failed. Mend the fault above, or name a CAPTIONER.")
+        raise UserError("Training the captioner failed. Fix the fault above, or name a CAPTIONER.")

@@ -13,10 +13,12 @@ from lightning.pytorch.callbacks import Checkpoint, ModelCheckpoint, Timer
 from lightning.pytorch.plugins import TorchCheckpointIO
 
 from lightning_app.saving import replacing
+from vqa_enrich.checkpoint import read_entries
 from vqa_enrich.errors import Stopped, UserError
 from vqa_enrich.exported import MANIFEST_KEY
 
 LAST = Path("checkpoints/last.ckpt")  # in a run's folder
+START = LAST.with_name("start.ckpt")  # a copy of the model that the run began with
 
 
 class WholeCheckpoints(TorchCheckpointIO):
@@ -29,11 +31,14 @@ class WholeCheckpoints(TorchCheckpointIO):
             except RuntimeError as error:  # torch buries a failed write under an error of its own
                 raise error.__context__ or error from None
 
+    def load_checkpoint(self, path: Any, map_location: Any = None, weights_only: bool | None = None) -> dict[str, Any]:
+        return read_entries(Path(path), mapped=False)
 
-def add_scores(path: Path, measured_on: str, scores: dict[str, float]) -> None:
-    checkpoint = torch.load(path, map_location="cpu", weights_only=True)
-    checkpoint[MANIFEST_KEY]["scores"][measured_on] = scores
-    WholeCheckpoints().save_checkpoint(checkpoint, path)
+
+def save_with_scores(source: Path, target: Path, scores: dict[str, dict[str, float]], validated_on: str) -> None:
+    checkpoint = read_entries(source, mapped=False)
+    checkpoint[MANIFEST_KEY] |= {"scores": scores, "validated_on": validated_on}
+    WholeCheckpoints().save_checkpoint(checkpoint, target)
 
 
 class LastCheckpoint(Checkpoint):

@@ -5,6 +5,7 @@ import math
 
 from lightning import Callback, LightningModule, Trainer
 
+from data_modules.batches import in_parts
 from vqa_enrich.errors import UserError, require_positive
 
 log = logging.getLogger(__name__)
@@ -25,9 +26,23 @@ class TrainingLength(Callback):
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         if stage != "fit":
             return
-        steps = math.ceil(_batches_over_all_images(trainer) / trainer.accumulate_grad_batches)
-        trainer.fit_loop.max_epochs = round(self.epochs * max(1, self.usual_steps / steps) ** 0.5)
+        steps = _steps_over_all_images(trainer)
+        trainer.fit_loop.max_epochs = self._epochs_of(steps)
         log.info("Training for %s epochs of %s steps", trainer.max_epochs, f"{steps:,}")
+
+    def was_cut_short(self, trainer: Trainer) -> bool:
+        """Whether a limit on steps, batches or time ended the fit before its epochs over all the images."""
+        steps = _steps_over_all_images(trainer)
+        epochs = self._epochs_of(steps) if trainer.max_epochs in (None, -1, 0) else trainer.max_epochs or 0
+        return trainer.global_step < epochs * steps and not _stopped_early(trainer)
+
+    def _epochs_of(self, steps: int) -> int:
+        return round(self.epochs * max(1, self.usual_steps / steps) ** 0.5)
+
+
+def was_interrupted(trainer: Trainer) -> bool:
+    """Whether the fit ended before its own last step, as `max_time` has it do."""
+    return trainer.global_step < total_steps(trainer) and not _stopped_early(trainer)
 
 
 def require_last_step(trainer: Trainer) -> None:
@@ -57,6 +72,18 @@ def total_steps(trainer: Trainer) -> int:
     return min(limit for limit in (by_epochs, trainer.max_steps) if limit != -1)
 
 
+def _stopped_early(trainer: Trainer) -> bool:
+    """Because the score had stalled."""
+    return any(
+        stop.stopped_epoch or stop.wait_count >= max(1, stop.patience) for stop in trainer.early_stopping_callbacks
+    )
+
+
+def _steps_over_all_images(trainer: Trainer) -> int:
+    return math.ceil(_batches_over_all_images(trainer) / trainer.accumulate_grad_batches)
+
+
 def _batches_over_all_images(trainer: Trainer) -> int:
-    train = trainer.datamodule.split("train")  # type: ignore[attr-defined]
-    return math.ceil(len(train.examples) / images_a_batch(trainer))
+    data = trainer.datamodule  # type: ignore[attr-defined]
+    counts = data.split("train").counts
+    return math.ceil(len(in_parts(counts)[1] if data.task == "vqa" else counts) / images_a_batch(trainer))

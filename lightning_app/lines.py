@@ -40,6 +40,8 @@ def _text(value: Any) -> str:
         return "; ".join(map(_text, value))
     if isinstance(value, dict):
         return " ".join(map(_text, value.values()))
+    if isinstance(value, bool):
+        return json.dumps(value)
     return "" if value is None else f"{value:.3f}" if isinstance(value, float) else str(value)
 
 

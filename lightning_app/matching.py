@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from data_modules.row_items import BadRow, captions_of, image_of, question_of
-from data_modules.table_photos import PhotoFinder
+from data_modules.table_photos import PhotoFinder, folded
 from data_modules.tables import Row, list_faults, read_table
 from lightning_app.lines import one_line, without_guard
 from vqa_enrich.errors import UserError, some_of
@@ -18,7 +18,7 @@ Read = TypeVar("Read")
 
 class Truth(NamedTuple):
     label: str  # for messages
-    image: Hashable
+    image: Hashable  # or its group
     answers: Sequence[str]
     answer_type: str
     question_type: str
@@ -31,7 +31,13 @@ class AnswerTable:
         self._path, self._rows = path, read_table(path, ["image", "question", "answer"])
         read = _each_row(path, self._rows, lambda row: (image_of(row), question_of(row)))
         self.truths = {
-            number: Truth(row.place, image, question.answers, question.answer_type, question.question_type)
+            number: Truth(
+                row.place,
+                folded(row.text("group")) or image,
+                question.answers,
+                question.answer_type,
+                question.question_type,
+            )
             for number, (row, (image, question)) in enumerate(zip(self._rows, read, strict=True))
         }
         if len({len(truth.answers) == 1 for truth in self.truths.values()}) > 1:
@@ -40,6 +46,7 @@ class AnswerTable:
     def answers_in(self, results: Path) -> dict[int, str]:
         """By image and question where the results have those, and else by question_id."""
         given = read_table(results, ["answer"], unheaded=["image", "question", "answer"])
+        _each_row(results, given, _require_one_answer)
         by_text = all(row.text("image") and row.text("question") for row in given)
         name_in_table = _names_of(self._path, self._rows)
 
@@ -64,8 +71,9 @@ class AnswerTable:
 def answers_by_id(results: Path) -> dict[int, str]:
     """A table of answers to the questions of a file in VQA's format."""
     rows = read_table(results, ["question_id", "answer"])
-    if bad := [row.place for row in rows if row.fault or not row.text("question_id").isdecimal()]:
-        raise UserError(f"{results} has no whole number as its question_id in {some_of(bad)}. Mend those.")
+    _each_row(results, rows, _require_one_answer)
+    if bad := [row.place for row in rows if not row.text("question_id").isdecimal()]:
+        raise UserError(f"{results} has no whole number as its question_id in {some_of(bad)}. Fix those.")
     answers = _one_each(results, ((row.text("question_id"), row.text("answer")) for row in rows))
     return {int(question): answer for question, answer in answers.items()}
 
@@ -98,6 +106,11 @@ def _names_of(table: Path, rows: Sequence[Row]) -> Callable[[Row], str]:
     return name_in_table
 
 
+def _require_one_answer(row: Row) -> None:
+    if row.fault or len(row.cells.get("answer", ())) > 1:
+        raise BadRow(row.fault or "several answers, where a result has one")
+
+
 def _each_row(path: Path, rows: Iterable[Row], read: Callable[[Row], Read]) -> list[Read]:
     found, faults = [], defaultdict(list)
     for row in rows:
@@ -106,7 +119,7 @@ def _each_row(path: Path, rows: Iterable[Row], read: Callable[[Row], Read]) -> l
         except BadRow as fault:
             faults[str(fault)].append(row.place)
     if faults:
-        raise UserError(f"{list_faults(path, faults)}\nMend or remove them.")
+        raise UserError(f"{list_faults(path, faults)}\nFix or remove them.")
     return found
 
 

@@ -6,7 +6,7 @@ from importlib.metadata import version
 
 from vqa_enrich import exported
 from vqa_enrich.checkpoint import Checkpoint
-from vqa_enrich.metrics.accumulators import headline
+from vqa_enrich.metrics.intervals import cells_of, headline, values_of
 
 
 def model_card(checkpoint: Checkpoint, pretrained: Mapping[str, str]) -> str:
@@ -23,6 +23,8 @@ def model_card(checkpoint: Checkpoint, pretrained: Mapping[str, str]) -> str:
         if answers
         else f"Captions are made of the {len(manifest.vocabularies['words']):,} words that it learnt."
     )
+    if answers and not checkpoint.weights["calibration.is_fitted"]:
+        limit += " Its confidences are not calibrated."
     lines = [
         "---",
         "library_name: vqa-enrich",
@@ -65,8 +67,10 @@ def _scores(measured: Mapping[str, dict[str, float]]) -> Iterator[str]:
     if not measured:
         yield from ("These weights were not scored in training.", "")
     for data, scores in measured.items():
-        yield from (f"On {_plain(data)}:", "", "| Score | x 100 |", "|---|---:|")
-        yield from (f"| {_plain(name)} | {value:.2f} |" for name, value in headline(scores).items())
+        yield from (f"On {_plain(data)}:", "", "| Score | x 100 | 95% interval | Count |", "|---|---:|---:|---:|")
+        yield from (
+            f"| {_plain(name)} | {' | '.join(cells_of(scores, name))} |" for name in values_of(headline(scores))
+        )
         yield ""
 
 

@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Any, Literal, NamedTuple, Self
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
 
 from lightning import LightningModule, Trainer
 from lightning.pytorch.utilities.types import OptimizerLRSchedulerConfig
@@ -35,8 +35,8 @@ class Optimization:
         encoder_rate: A fine-tuned encoder's rate, as a share of the others'.
         grounding_rate: The same for the layers that add to a grounded decoder's word vectors. Their inputs are wide
             and alike, so at the full rate they can drown the words where photos or captions vary little.
-        start_rate: The same for all weights, with --start_from. At the full rate, a model forgets more than a small
-            table can teach it.
+        start_rate: The same for all weights and stages, with --start_from. At the full rate, a model forgets more
+            than a small table can teach it.
     """
 
     optimizer: Literal["adamw", "adam", "adadelta", "rmsprop"] = "adamw"
@@ -58,10 +58,10 @@ class Optimization:
         if self.weight_decay < 0:
             raise UserError(f"optimization.weight_decay must be at least 0, but is {self.weight_decay}.")
 
-    def for_trained_weights(self) -> Self:
-        return replace(self, learning_rate=self.start_rate * self.learning_rate)
-
-    def configure(self, module: LightningModule, second: SecondStage | None = None) -> OptimizerLRSchedulerConfig:
+    def configure(
+        self, module: LightningModule, was_trained: bool, second: SecondStage | None = None
+    ) -> OptimizerLRSchedulerConfig:
+        """If the network `was_trained` before this run, both stages take `start_rate` of their rates."""
         trainer = module.trainer
         steps = total_steps(trainer)
 
@@ -76,12 +76,12 @@ class Optimization:
             epoch = step // steps_an_epoch(trainer)
             return self.step_factor ** (epoch // self.step_epochs)
 
-        optimizer = self._optimizer(module)
+        optimizer = self._optimizer(module, self.learning_rate * (self.start_rate if was_trained else 1))
         optimizer.register_load_state_dict_pre_hook(_with_own_settings)
         schedule = _Schedule(optimizer, factor, trainer)
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
 
-    def _optimizer(self, module: LightningModule) -> Optimizer:
+    def _optimizer(self, module: LightningModule, rate: float) -> Optimizer:
         decay = self.weight_decay if self.optimizer == "adamw" else 2 * self.weight_decay  # the gradient of a square
         shares = {"network.encoder.": self.encoder_rate, "network.decoder.grounding.project": self.grounding_rate}
         weights: dict[tuple[str, bool], list[Any]] = {}
@@ -89,7 +89,7 @@ class Optimization:
             part = next(filter(name.startswith, shares), "")
             weights.setdefault((part, weight.ndim > 1), []).append(weight)
         groups = [
-            {"params": group, "lr": shares.get(part, 1) * self.learning_rate, "weight_decay": decay * is_matrix}
+            {"params": group, "lr": shares.get(part, 1) * rate, "weight_decay": decay * is_matrix}
             for (part, is_matrix), group in weights.items()
         ]
         if self.optimizer == "adadelta":

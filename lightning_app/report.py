@@ -1,7 +1,7 @@
 """A run's report.html: its scores, its learning curves, and some right and wrong predictions."""
 
 import csv
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from math import isfinite
 from pathlib import Path
@@ -11,10 +11,9 @@ from typing import Any, NamedTuple
 from lightning import Callback, Trainer
 from PIL import Image
 
-from data_modules.records import Question, Split
 from lightning_app.saving import replace_file
-from lightning_app.task import Sample, TaskModule
-from vqa_enrich.metrics.accumulators import headline
+from lightning_app.task import Measured, Sample, TaskModule
+from vqa_enrich.metrics.intervals import cells_of, headline, values_of
 from vqa_enrich.pages import render
 from vqa_enrich.streams import in_batches
 from vqa_enrich.vision.images import read_preview
@@ -64,24 +63,19 @@ class Curve(NamedTuple):
 class ScoredSplit(NamedTuple):
     name: str
     description: str
-    tables: dict[str, dict[str, float]]
+    tables: dict[str, dict[str, list[str]]]
     galleries: dict[str, list[tuple[Image.Image, dict[str, Any]]]]
 
 
 def write_report(
-    folder: Path, module: TaskModule[Any, Any], scores: Mapping[Any, dict[str, float]], gallery: Gallery
+    folder: Path, module: TaskModule[Any, Any], measured: Mapping[str, Measured], gallery: Gallery, steps: int
 ) -> Path:
     assert module.trained_on
     splits = [
-        ScoredSplit(
-            split,
-            module.data.describe(split),
-            _tables(values, module.data.split(split)),
-            _galleries(module, gallery.samples[split]),
-        )
-        for split, values in scores.items()
+        ScoredSplit(split, data, _tables(scores), _galleries(module, gallery.samples[split]))
+        for split, (data, scores) in measured.items()
     ]
-    curves = list(_curves(folder / "metrics.csv"))
+    curves = list(_curves(folder / "metrics.csv", steps))
     page = render(
         "report.html", name=folder.name, trained_on=module.trained_on.description, splits=splits, curves=curves
     )
@@ -89,12 +83,11 @@ def write_report(
     return folder / "report.html"
 
 
-def _tables(scores: dict[str, float], split: Split[Any]) -> dict[str, dict[str, float]]:
-    """A type's score means little without its count."""
-    counts = Counter(item.question_type for item in split.items if isinstance(item, Question))
-    keys = {f"{name} ({count:,})": f"question_type/{name}" for name, count in counts.most_common()}
-    by_type = {label: scores[key] for label, key in keys.items() if key in scores}
-    return {"Score": headline(scores)} | ({"Question type (count)": by_type} if by_type else {})
+def _tables(scores: dict[str, float]) -> dict[str, dict[str, list[str]]]:
+    main = {name: cells_of(scores, name) for name in values_of(headline(scores))}
+    types = sorted(values_of(scores).keys() - main, key=lambda name: (-scores[f"count/{name}"], name))
+    by_type = {name.partition("/")[2]: cells_of(scores, name) for name in types}
+    return {"Score": main} | ({"Question type": by_type} if by_type else {})
 
 
 def _galleries(module: TaskModule[Any, Any], samples: list[Sample]) -> dict[str, list[Any]]:
@@ -113,15 +106,14 @@ def _galleries(module: TaskModule[Any, Any], samples: list[Sample]) -> dict[str,
     return galleries
 
 
-def _curves(metrics: Path) -> Iterator[Curve]:
+def _curves(metrics: Path, steps: int) -> Iterator[Curve]:
     if not metrics.exists():
         return
     with metrics.open(encoding="utf-8") as file:
-        rows = list(csv.DictReader(file))
+        rows = [row for row in csv.DictReader(file) if int(row["step"]) < steps]  # the chosen model's scores come after
     for name in rows[0] if rows else ():
-        # The best checkpoint's scores come last, at a step that the curve already has.
         logged = [(int(row["step"]) + 1, float(row[name])) for row in rows if row[name] and "/" in name]
-        logged = [pair for pair in logged[: -1 if name.startswith("val/") else None] if isfinite(pair[1])]
+        logged = [pair for pair in logged if isfinite(pair[1])]
         if logged and not name.startswith("test/"):
             groups = list(in_batches(logged, -(-len(logged) // _MOST_POINTS)))
             yield Curve(name, [group[-1][0] for group in groups], [fmean(v for _, v in group) for group in groups])

@@ -1,6 +1,5 @@
-"""A folder for each run, and the links to the latest checkpoints."""
+"""A folder for each run."""
 
-import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -24,7 +23,8 @@ class RunSettings:
 
     Args:
         name: This run's folder. By default, its task, data set and time.
-        link: A link that is pointed at the best checkpoint when a fit finishes.
+        link: A link that is pointed at the best checkpoint when a fit finishes, unless the run was cut short or is
+            worse on the same data.
         captioner_recipe: The recipe of the captioner that is trained first if a VQA fit finds none.
         wandb: Whether to send the settings, the scores and some of the scored photos to Weights & Biases.
     """
@@ -51,14 +51,6 @@ def claim_folder(runs: Path, name: str | None, label: str) -> Path:
                     f"{folder} exists, and no run overwrites another. Set another run.name, or use --resume {folder}."
                 ) from error
     return folder
-
-
-def point_link(link: Path, checkpoint: Path) -> None:
-    if link.exists() and not link.is_symlink():  # someone's own copy
-        link.rename(claim_folder(link.parent, None, f"{link.stem}-replaced") / link.name)
-    fresh = link.with_name(f".{link.name}.{os.getpid()}")
-    fresh.symlink_to(os.path.relpath(checkpoint.resolve(), link.parent.resolve()))
-    fresh.replace(link)
 
 
 @contextmanager

@@ -12,6 +12,7 @@ from data_modules.vqa_format import read_annotations, read_answer_results
 from lightning_app.matching import AnswerTable, Truth, answers_by_id, captions_and_references
 from lightning_app.tables import score_table
 from vqa_enrich.errors import UserError, some_of
+from vqa_enrich.metrics.intervals import flat, values_of
 from vqa_enrich.metrics.vqa import Graded, credit, vqa_scores
 
 log = logging.getLogger(__name__)
@@ -31,7 +32,7 @@ def score_captions(results: Path, references: Path, as_json: bool) -> None:
         raise UserError(f"{references} has no caption for the image {some_of(unknown)} of {results}. Check the split.")
     if len(captions) < len(truths):
         log.info("Scoring the %s images in %s, of %s in %s", len(captions), results, len(truths), references)
-    scores = caption_scores(list(captions.values()), [truths[image] for image in captions])
+    scores = flat(caption_scores(list(captions.values()), [truths[image] for image in captions]))
     print(json.dumps(scores) if as_json else score_table({"score": scores}))
 
 
@@ -42,7 +43,8 @@ def score_vqa(
     key = AnswerKey(annotations)
     graded = key.grade(results, subset)
     scores = vqa_scores(list(graded.values()))
-    headline = {"overall": scores.overall} | scores.by_answer_type
+    headline, by_type = flat({"overall": scores.overall} | scores.by_answer_type), flat(scores.by_question_type)
+    of_types = {f"question_type/{name}": estimate for name, estimate in scores.by_question_type.items()}
     if against:
         from vqa_enrich.metrics.bootstrap import paired_bootstrap
 
@@ -52,12 +54,15 @@ def score_vqa(
         gains = {question: graded[question].credit - others[question].credit for question in graded}
         headline |= paired_bootstrap(*key.sums_by_image(gains))._asdict()
     if as_json:
-        detail = {"question_types": scores.by_question_type} if question_types else {}
+        detail: dict[str, dict[str, float]] = {}
+        if question_types:
+            detail["question_types"] = values_of(by_type)
+            headline |= {name: value for name, value in flat(of_types).items() if not name.startswith("question_type/")}
         print(json.dumps({**headline, "metric": scores.metric, **detail}))
     else:
         print(score_table({scores.metric: headline}))
-        if question_types and scores.by_question_type:
-            print("", score_table({scores.metric: scores.by_question_type}), sep="\n")
+        if question_types and by_type:
+            print("", score_table({scores.metric: by_type}), sep="\n")
 
 
 class AnswerKey:
@@ -93,8 +98,11 @@ class AnswerKey:
                 f"{results} doesn't answer {self.name(unanswered)} of {self._path}. "
                 "Answer them, or add --subset to score the others alone."
             )
-        given = ((question, answer, truths[question]) for question, answer in answers.items())
-        return {q: Graded(credit(a, t.answers), len(t.answers), t.answer_type, t.question_type) for q, a, t in given}
+        return {question: self._graded(answer, truths[question]) for question, answer in answers.items()}
+
+    def _graded(self, answer: str, truth: Truth) -> Graded:
+        earned = credit(answer, truth.answers, as_typed=self._table is not None)
+        return Graded(earned, len(truth.answers), truth.answer_type, truth.question_type, truth.image)
 
     def name(self, questions: Sequence[int]) -> str:
         return f"{'' if self._table else 'question_id '}{some_of([self._truths[q].label for q in questions])}"

@@ -17,6 +17,7 @@ from typing import Any
 
 import msgspec
 import optuna
+import yaml
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution
 from optuna.trial import FrozenTrial, TrialState
 
@@ -26,6 +27,7 @@ from lightning_app.saving import replace_file
 from lightning_app.sweep_file import SweepFile, read_sweep_file
 from lightning_app.tables import text_table
 from vqa_enrich.errors import Stopped, UserError, require_positive
+from vqa_enrich.metrics.intervals import headline, values_of
 
 log = logging.getLogger(__name__)
 
@@ -88,7 +90,7 @@ class Search:
         sign = -1 if self._sweep.metric.goal == "maximize" else 1
         ranked = sorted(self._trials(TrialState.COMPLETE), key=lambda trial: sign * trial.values[0])
         if not ranked:
-            raise UserError("No trial gave a score. Mend the fault above, and run the sweep again.")
+            raise UserError("No trial gave a score. Fix the fault above, and run the sweep again.")
         rows = [
             [
                 self._folder_of(trial.number).name,
@@ -115,7 +117,7 @@ class Search:
                 "it, or name a new --folder."
             )
         if TrialState.COMPLETE not in states and not (same and TrialState.RUNNING in states):
-            # Nothing has been learnt, and the user may have mended what made every trial fail.
+            # Nothing has been learnt, and the user may have fixed what made every trial fail.
             optuna.delete_study(study_name="sweep", storage=storage)
             study = optuna.create_study(**settings)
             study.set_user_attr("first_folder", len(list(self._folder.glob("trial-*"))))
@@ -127,7 +129,7 @@ class Search:
         log.info("%s: %s", folder, ", ".join(f"{name}={value}" for name, value in values.items()))
         with locked_folder(folder, wait=True):  # the trial of a sweep that was killed may still be running
             pass
-        options = self._sweep.fit_options(self._options, values)
+        options = self._sweep.fit_options([*self._options, *self._same_captioner()], values)
         options += [f"--resume={folder}", "--run.wandb=false", "--run.link=null"]
         environment = os.environ | {OPTIONS_VARIABLE: ""}  # its options are among ours
         trial = subprocess.Popen([sys.executable, "-m", "lightning_app", "fit", *options], stdout=2, env=environment)
@@ -144,11 +146,21 @@ class Search:
             log.info("%s failed, and the sweep goes on", folder)
             self._study.tell(number, state=TrialState.FAIL)
 
+    def _same_captioner(self) -> list[str]:
+        """That of the first trial to have one, since runs/captioner.ckpt may move on while the sweep runs."""
+        if any(name.endswith((".captioner", ".captions")) for name in self._parameters):
+            return []
+        for trial in self._trials(TrialState.COMPLETE):
+            config = yaml.safe_load((self._folder_of(trial.number) / CONFIG).read_bytes())
+            if captioner := config["model"]["init_args"].get("captioner"):
+                return [f"--model.captioner={captioner}"]
+        return []
+
     def _score(self, folder: Path) -> float:
         name = self._sweep.metric.name
         scores = json.loads((folder / SCORES).read_bytes()).get("val", {}) if (folder / SCORES).exists() else {}
         if name.removeprefix("val/") not in scores:
-            found = ", ".join(f"val/{score}" for score in scores if not score.startswith("question_type/"))
+            found = ", ".join(f"val/{score}" for score in values_of(headline(scores)))
             raise UserError(f"{folder} has no score {name}. " + (f"Choose from: {found}." if found else "Validate."))
         return scores[name.removeprefix("val/")]
 

@@ -1,6 +1,9 @@
 """Short tables for a terminal."""
 
 from collections.abc import Mapping, Sequence
+from itertools import chain
+
+from vqa_enrich.metrics.intervals import cells_of, values_of
 
 
 def text_table(rows: Sequence[Sequence[str]]) -> str:
@@ -10,7 +13,10 @@ def text_table(rows: Sequence[Sequence[str]]) -> str:
 
 
 def score_table(columns: Mapping[str, Mapping[str, float]]) -> str:
-    """A row for each score, and a column for each set of scores."""
-    names = dict.fromkeys(name for scores in columns.values() for name in scores)
-    rows = ([name, *(f"{scores[name]:.2f}" if name in scores else "" for scores in columns.values())] for name in names)
-    return text_table([["", *columns], *rows])
+    """A row for each score, with its interval and count in each set of flat scores."""
+    names = dict.fromkeys(name for scores in columns.values() for name in values_of(scores))
+    rows = [["", *(heading for title in columns for heading in (title, "95% interval", "count"))]]
+    for name in names:
+        cells = (cells_of(scores, name) if name in scores else [""] * 3 for scores in columns.values())
+        rows.append([name, *chain.from_iterable(cells)])
+    return "\n".join(line.rstrip() for line in text_table(rows).splitlines())

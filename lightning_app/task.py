@@ -4,19 +4,22 @@ A network's shape depends on the data (vocabularies, feature channels), so it is
 `restore` has taken it from a checkpoint before.
 """
 
+import logging
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
+from itertools import compress
 from pathlib import Path
-from typing import Any, ClassVar, Generic, NamedTuple
+from typing import Any, ClassVar, Generic, NamedTuple, Self
 
 import numpy as np
 import torch
-from lightning import LightningModule
+from lightning import Callback, LightningModule
 from lightning.pytorch.utilities.types import OptimizerLRSchedulerConfig
 from torch import Tensor
 from torch.nn.modules.batchnorm import _BatchNorm
 from torch.nn.parallel import DistributedDataParallel
+from torchmetrics import Metric
 
 from data_modules.base import PhotoDataModule, run_seed
 from data_modules.batches import ByImage
@@ -24,19 +27,28 @@ from data_modules.features import Encoding, Features, cached_features, require_r
 from data_modules.frozen_text import cached_text_vectors
 from data_modules.records import Item, Split, SplitName, making_many_records
 from data_modules.steps import Share
+from lightning_app.divergence import StopOnDivergence
 from lightning_app.optimization import Optimization
 from lightning_app.overrides import Settings, settings_for_checkpoint
 from lightning_app.position import note_step_size, set_position
 from lightning_app.ranks import waiting_for_all_ranks
 from vqa_enrich.checkpoint import Checkpoint, Task, manifest_entry
-from vqa_enrich.errors import UserError
+from vqa_enrich.errors import UserError, some_of
 from vqa_enrich.exported import MANIFEST_KEY
-from vqa_enrich.metrics.accumulators import headline
+from vqa_enrich.metrics.intervals import headline, values_of
 from vqa_enrich.provenance import TrainingImages
+from vqa_enrich.tokens import Tokenizer
 from vqa_enrich.vision.encoder import FrozenEncoder
 from vqa_enrich.vision.text_space import prompt
 
+log = logging.getLogger(__name__)
+
 _OPTIMIZER_KEY = "optimization"
+
+
+class Measured(NamedTuple):
+    data: str  # for people: "the val split of coco: 1,500 images"
+    scores: dict[str, float]  # flat, with their intervals and counts
 
 
 class Sample(NamedTuple):
@@ -57,12 +69,27 @@ class TaskModule(LightningModule, ABC, Generic[Settings, Item]):
         self.optimization = optimization
         self.trained_on: TrainingImages | None = None  # set together with `network`
         self.scores: dict[str, float] = {}  # of the latest validation or test, in full
+        self.was_trained = False  # whether this run began with trained weights
+        self.is_resumed = False
+        self.reads_captions = True  # or else they would leak, and a model that has a captioner reads none
+        self._is_fold, self._keeps_rows = False, False
         self._starting = False  # whether `network` has yet to grow by the new data's words
-        self._measured: tuple[int, dict[str, dict[str, float]]] = 0, {}  # the step, and the scores after it
+        self._measured: tuple[int, dict[str, dict[str, float]], str] = 0, {}, ""  # a step, its scores and their data
 
     @abstractmethod
     def build_network(self, train: Split[Item], start: Any) -> Any:
         """From nothing, or from the trained network `start`, to which the split's new words are added."""
+
+    @abstractmethod
+    def describe_taken(self, train: Split[Item]) -> str:
+        """What the network learns of the split, and what it leaves out."""
+
+    @abstractmethod
+    def unknown_outputs(self, train: Split[Item]) -> list[str]:
+        """The words or answers that a new network would have for the split, and that this one lacks."""
+
+    @abstractmethod
+    def parts_that_need_a_text_tower(self) -> list[str]: ...
 
     @abstractmethod
     def encodings(self, split: Split[Item]) -> Iterable[Encoding]:
@@ -79,7 +106,7 @@ class TaskModule(LightningModule, ABC, Generic[Settings, Item]):
     def update_scores(self, batch: Any, split: Split[Item]) -> None: ...
 
     @abstractmethod
-    def collect_scores(self, split: Split[Item]) -> dict[str, Tensor]:
+    def collect_scores(self, of_folds: bool) -> Mapping[str, Tensor | float]:
         """The scores of all batches since the last call."""
 
     @abstractmethod
@@ -93,6 +120,11 @@ class TaskModule(LightningModule, ABC, Generic[Settings, Item]):
     @property
     def data(self) -> PhotoDataModule[Item]:
         return self.trainer.datamodule  # type: ignore[attr-defined]
+
+    @property
+    def tokenizer(self) -> Tokenizer:
+        """That of the network, which is the newest for one that is yet to be built."""
+        return self.network.tokenizer if self.trained_on and not self._starting else "unicode"
 
     def require_suitable(self, data: PhotoDataModule[Any], monitors: Iterable[str | None]) -> None:
         data.use_for(self.task)
@@ -109,7 +141,26 @@ class TaskModule(LightningModule, ABC, Generic[Settings, Item]):
     def start_from(self, checkpoint: Checkpoint) -> None:
         """The next fit begins with its weights, and learns new words and answers on a schedule of its own."""
         self.restore(checkpoint)
-        self._starting = True
+        self._starting = self.was_trained = True
+
+    def follow(self, other: Self, with_captions: bool) -> None:
+        """Takes what the other module has learnt of its run since it was made."""
+        self.settings, self.reads_captions = other.settings, with_captions
+
+    def be_fold_of(self, model: Self, is_last: bool) -> None:
+        """The folds add their rows to the model's own metrics, and the last one scores them all."""
+        self._is_fold, self._keeps_rows = True, not is_last
+        for name, part in model.named_children():
+            if isinstance(part, Metric):
+                setattr(self, name, part)
+
+    def take_calibration(self, fold: Self) -> None:
+        """From the last fold, if the network has any."""
+
+    def seen_images(self) -> list[TrainingImages]:
+        """Those that the network and its captioner have been trained on."""
+        held = self.held_captioner()
+        return [images for images in (self.trained_on, held and held.manifest.trained_on) if images]
 
     def prepare_data(self) -> None:
         """Every check comes before the long work of filling the cache."""
@@ -121,22 +172,29 @@ class TaskModule(LightningModule, ABC, Generic[Settings, Item]):
             if split.name != "train" and stage != "predict":
                 self.refuse_leaks(split)
         if stage == "fit" and self.trained_on and not self._starting and self.data.dataset == "own":
-            self._refuse_new_photos(splits[0], self.trained_on)
+            self._refuse_changed_table(splits[0], self.trained_on)
         require_room(encoding for split in splits for encoding in self.encodings(split))
 
-    def _refuse_new_photos(self, train: Split[Item], trained_on: TrainingImages) -> None:
-        if new := len(train.examples) - trained_on.count_among(train.image_names()):
-            raise UserError(
-                f"{self.data.title} has {new:,} training photos that are new to the checkpoint, and a run that goes on "
-                "can't learn new words. Start a new one from it, with FROM (--start_from)."
-            )
+    def _refuse_changed_table(self, train: Split[Item], trained_on: TrainingImages) -> None:
+        seen = train.groups_among(trained_on)
+        if new := sum(group not in seen for group in train.groups):
+            change = f"{new:,} training photos that are new to the checkpoint"
+        elif unknown := self.unknown_outputs(train):
+            change = f"words or answers that the checkpoint lacks ({some_of(unknown)})"
+        elif self.is_resumed and trained_on.table not in ("", self.data.fingerprint):
+            change = "other rows than the run began with"
+        else:
+            return
+        raise UserError(
+            f"{self.data.title} has {change}, which a run that goes on can't learn. Put the table back as it was, "
+            "or start a new run: from nothing, or from this checkpoint with FROM (--start_from)."
+        )
 
     def refuse_leaks(self, split: Split[Item]) -> None:
-        if self.trained_on and (seen := self.trained_on.count_among(split.image_names())):
+        if self.trained_on and (seen := seen_among(split, self.trained_on)):
             raise UserError(
-                f"The model was trained on {seen:,} of the {len(split.examples):,} {split.name} images, so a score "
-                f"on them would mislead. Its data was {self.trained_on.description}. "
-                "Give the HOLDOUT (--data.holdout) of its training, or other images."
+                f"The model was trained on {seen}, so a score on them would mislead. Its data was "
+                f"{self.trained_on.description}. Give the HOLDOUT (--data.holdout) of its training, or other images."
             )
 
     @cached_property
@@ -161,12 +219,25 @@ class TaskModule(LightningModule, ABC, Generic[Settings, Item]):
         self.__dict__.pop("encoder", None)  # frees its weights
 
     def _prepare_training(self, train: Split[Item]) -> None:
-        images = TrainingImages.of(self.data.describe_training(), (n for names in train.image_names() for n in names))
+        images = TrainingImages.of(self.data.describe_training(), train.identities, self.data.fingerprint)
         if self.trained_on is None or self._starting:
             self.settings = self.settings.pinned()
             self.network = self.build_network(train, self.network if self._starting else None)
             self._starting = False
         self.trained_on = self.trained_on.merged_with(images) if self.trained_on else images
+        if self._is_fold:
+            return
+        log.info("Training on %s", self.describe_taken(train))
+        if (parts := self.parts_that_need_a_text_tower()) and not self.encoder.text_tower():
+            log.warning(
+                "%s has no text tower that we can use, so these know nothing of a word until training teaches it: %s. "
+                "A SigLIP encoder has one.",
+                self.settings.encoder.name,
+                ", ".join(parts),
+            )
+
+    def configure_callbacks(self) -> Callback:
+        return StopOnDivergence()
 
     def on_fit_start(self) -> None:
         if isinstance(model := self.trainer.model, DistributedDataParallel):
@@ -187,7 +258,7 @@ class TaskModule(LightningModule, ABC, Generic[Settings, Item]):
             torch.get_device_module(self.device).manual_seed(seed)
 
     def configure_optimizers(self) -> OptimizerLRSchedulerConfig:
-        return self.optimization.configure(self)
+        return self.optimization.configure(self, self.was_trained)
 
     def validation_step(self, batch: Any) -> None:
         with self._full_precision():
@@ -212,19 +283,22 @@ class TaskModule(LightningModule, ABC, Generic[Settings, Item]):
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         assert self.trained_on
-        step, scores = self._measured
-        current = scores if step == self.global_step else {}
-        checkpoint[MANIFEST_KEY] = manifest_entry(self.network, self.trained_on, self.held_captioner(), current)
+        step, scores, data = self._measured
+        current = (scores, data) if step == self.global_step else ({}, "")
+        checkpoint[MANIFEST_KEY] = manifest_entry(self.network, self.trained_on, self.held_captioner(), *current)
         checkpoint[_OPTIMIZER_KEY] = self.optimization.optimizer
         note_step_size(checkpoint, self.trainer)
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         stored = Checkpoint.from_entries(checkpoint, "The checkpoint", self.task)
+        checkpoint.update(stored.entries())  # in today's format, since Lightning loads the weights from it
         if self.trained_on is None:  # `load_from_checkpoint`
             self.settings = stored.settings()
             self.restore(stored)
         elif stored.manifest.vocabularies != self.network.vocabularies:
             raise UserError("The checkpoint was trained on other words. Open it with `load_from_checkpoint` first.")
+        elif self.data.stage == "fit" and "optimizer_states" not in checkpoint:
+            raise UserError("The checkpoint has weights alone, and no training to go on with. Use --start_from.")
         elif self.data.stage == "fit" and checkpoint.get(_OPTIMIZER_KEY) != self.optimization.optimizer:
             raise UserError(
                 f"The checkpoint was trained by {checkpoint.get(_OPTIMIZER_KEY)}, and can't go on by "
@@ -232,19 +306,33 @@ class TaskModule(LightningModule, ABC, Generic[Settings, Item]):
             )
         else:
             self.trained_on = stored.manifest.trained_on.merged_with(self.trained_on)
-            if self.data.stage == "fit" and "optimizer_states" in checkpoint:
+            if self.data.stage == "fit":
                 set_position(checkpoint, self.trainer)
 
     def _full_precision(self) -> torch.autocast:
         """As in `caption` and `ask`, so that a score describes what users get."""
         return torch.autocast(self.device.type, enabled=False)
 
-    def _log_scores(self, split: SplitName) -> None:
-        self.scores = {name: float(value) for name, value in self.collect_scores(self.data.split(split)).items()}
-        if split == "val" and scores_all(self.trainer.limit_val_batches):
-            self._measured = self.global_step, {self.data.describe(split): headline(self.scores)}
-        for name, value in headline(self.scores).items():
-            self.log(f"{split}/{name}", value, prog_bar=name in ("cider", "accuracy"), sync_dist=True)
+    def _log_scores(self, name: SplitName) -> None:
+        if self._keeps_rows:
+            return
+        self.scores = {score: float(value) for score, value in self.collect_scores(self._is_fold).items()}
+        if name == "val" and scores_all(self.trainer.limit_val_batches):
+            split = self.data.split(name)
+            self._measured = self.global_step, {self.data.describe(split): headline(self.scores)}, split.fingerprint
+        for score, value in values_of(headline(self.scores)).items():
+            self.log(f"{name}/{score}", value, prog_bar=score in ("cider", "accuracy"), sync_dist=True)
+
+
+def seen_among(split: Split[Any], trained_on: TrainingImages) -> str:
+    """For a message: which of the split's images a model has seen, if any."""
+    seen = list(compress(split.paths, trained_on.among(split.identities)))
+    if not seen:
+        return ""
+    images = f"{len(seen):,} of the {len(split.examples):,} {split.name} images"
+    if len(seen) == sum(trained_on.named_among(split.identities)):
+        return f"{images} (such as {seen[0]})"
+    return f"{images} or on copies (such as {seen[0]}; set --data.match_looks=false if they merely look alike)"
 
 
 def scores_all(limit: int | float) -> bool:

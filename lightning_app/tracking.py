@@ -28,6 +28,7 @@ class Tracking(Callback):
         project, name = os.environ.get("WANDB_PROJECT", "vqa-enrich"), os.environ.get("WANDB_NAME", folder.name)
         self.logger = _Logger(name, folder, id=self._id, project=project)
         self._started = False
+        self._sampled: set[str] = set()  # each fold would add a table
 
     def log_config(self, config: Mapping[str, Any]) -> None:
         self._started = True
@@ -53,6 +54,9 @@ class Tracking(Callback):
     def _log_samples(self, split: str, module: Any, batch: Any) -> None:
         import wandb
 
+        if split in self._sampled:
+            return
+        self._sampled.add(split)
         samples = module.samples(batch, module.data.split(split))[:_SAMPLES]
         # Pixels alone are sent, so a photo's EXIF data stays here.
         rows = [[wandb.Image(read_preview(path, _PHOTO_SIDE)), *row.values(), merit] for path, row, merit in samples]

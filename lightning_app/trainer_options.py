@@ -12,6 +12,7 @@ from lightning.pytorch.callbacks import ModelCheckpoint, ProgressBar, TQDMProgre
 from lightning.pytorch.loggers import Logger
 from torch import Tensor
 
+from data_modules.base import PhotoDataModule
 from lightning_app.ranks import launched_shape
 from vqa_enrich.errors import UserError
 from vqa_enrich.hardware import best_device, has_bfloat16
@@ -34,22 +35,30 @@ def trainer_options(
 
 
 class BestCheckpoint(ModelCheckpoint):
-    """A tie goes to the later epoch. Small validation sets tie often, and one photo's CIDEr is always 0."""
+    """A tie goes to the later epoch, and with `keeps_last` all do."""
+
+    keeps_last = False
 
     def check_monitor_top_k(self, trainer: Trainer, current: Tensor | None = None) -> bool:
         is_better = super().check_monitor_top_k(trainer, current)
-        ties = current is not None and bool(current == self.kth_value)
+        ties = current is not None and (self.keeps_last or bool(current == self.kth_value))
         return is_better or trainer.strategy.reduce_boolean_decision(ties)
 
+    def keep_in(self, folder: Path) -> None:
+        self.save_last = None  # `LastCheckpoint` writes that file
+        if self.dirpath is None:
+            self.dirpath = str(folder.resolve() / "checkpoints")
+            # A kill can leave a best.ckpt that last.ckpt doesn't know of. It is replaced, not joined by best-v1.ckpt.
+            self._enable_version_counter &= self.save_top_k != 1
 
-def keep_in(folder: Path, keeper: ModelCheckpoint, validated: bool) -> None:
-    keeper.save_last = None  # `LastCheckpoint` writes that file
-    if keeper.dirpath is None:
-        keeper.dirpath = str(folder.resolve() / "checkpoints")
-        # A kill can leave a best.ckpt that last.ckpt doesn't know of. It is replaced, not joined by best-v1.ckpt.
-        keeper._enable_version_counter &= keeper.save_top_k != 1
-    if not validated:  # no score can choose, so each epoch replaces the last
-        keeper.monitor, keeper.filename = None, "final"
+    def suit(self, data: PhotoDataModule[Any], has_start: bool) -> None:
+        self.keeps_last = self.save_top_k == 1 and not data.chooses_an_epoch
+        if not data.validates:  # no score can choose, so each epoch replaces the last
+            self.monitor, self.filename = None, "final"
+        elif has_start and self.filename == "best":  # the starting weights may yet be the best
+            self.filename = "trained"
+        if data.is_cross_validated and self.save_top_k == 1:  # the model is saved once it is calibrated
+            self.save_top_k = 0
 
 
 class RunStart(Callback):

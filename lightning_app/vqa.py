@@ -1,9 +1,10 @@
 """Trains the module network, with a frozen captioner and retrieved articles as sources of text."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from torch import Tensor
 from torch.nn.functional import cross_entropy
@@ -21,15 +22,16 @@ from data_modules.frozen_text import (
 from data_modules.records import Question, Split
 from lightning_app.confidence import Confidences
 from lightning_app.optimization import Optimization
-from lightning_app.task import Sample, TaskModule
+from lightning_app.task import Sample, TaskModule, seen_among
 from vqa_enrich.captioning.frozen import FrozenCaptioner
 from vqa_enrich.checkpoint import Checkpoint
 from vqa_enrich.errors import UserError, require_positive
 from vqa_enrich.growing import inherit_weights, joined_vocabularies
 from vqa_enrich.knowledge.index import KnowledgeIndex
 from vqa_enrich.metrics.accumulators import VQAAccuracy
-from vqa_enrich.metrics.vqa import credit
+from vqa_enrich.metrics.vqa import Graded, credit
 from vqa_enrich.nmn.answer_classes import commonest_answers
+from vqa_enrich.nmn.choices import offer_of, scores_new_answers
 from vqa_enrich.nmn.inputs import (
     EncodedQuestions,
     FrozenVectors,
@@ -91,6 +93,7 @@ class VQAModule(TaskModule[NMNSettings, Question]):
         self.caption_files = CaptionFiles([Path(file).expanduser() for file in files]) if files else None
         self.accuracy, self.confidences = VQAAccuracy(), Confidences()
         self._text_read: dict[str, SplitText] = {}  # from `build_network`, for `to_dataset`
+        self._choice_vectors: dict[str, Tensor] = {}  # the text tower's, of the choices that are no known answer
         self.captioner: FrozenCaptioner | None = None
         if captioner and network.use_caption:
             self.use_captioner(Checkpoint.read(captioner, "captioner"))
@@ -105,6 +108,13 @@ class VQAModule(TaskModule[NMNSettings, Question]):
 
     def held_captioner(self) -> Checkpoint | None:
         return self.captioner.checkpoint if self.captioner else None
+
+    def follow(self, other: Self, with_captions: bool) -> None:
+        super().follow(other, with_captions)
+        self.captioner, self.caption_files = other.captioner, other.caption_files
+
+    def take_calibration(self, fold: Self) -> None:
+        self.network.calibration.load_state_dict(fold.network.calibration.state_dict())
 
     def restore(self, checkpoint: Checkpoint) -> None:
         super().restore(checkpoint)
@@ -123,11 +133,11 @@ class VQAModule(TaskModule[NMNSettings, Question]):
 
     def refuse_leaks(self, split: Split[Question]) -> None:
         super().refuse_leaks(split)
-        if held := self.held_captioner():
+        if self.reads_captions and (held := self.held_captioner()):
             trained_on = held.manifest.trained_on
-            if seen := trained_on.count_among(split.image_names()):
+            if seen := seen_among(split, trained_on):
                 raise UserError(
-                    f"The captioner was trained on {seen:,} of the {len(split.examples):,} {split.name} images, so "
+                    f"The captioner was trained on {seen}, so "
                     f"its captions would give answers away. {held.source} had {trained_on.description}. Train one "
                     "with the same HOLDOUT as this run (make train-captioner), or name another CAPTIONER."
                 )
@@ -135,20 +145,20 @@ class VQAModule(TaskModule[NMNSettings, Question]):
     def encodings(self, split: Split[Question]) -> Iterator[Encoding]:
         if self.settings.use_features:
             yield Encoding(self.encoder, split.paths, split.digests)
-        if self.captioner and not self.caption_files:
+        if self.captioner and self.reads_captions and not self.caption_files:
             self.captioner.to(self.trainer.strategy.root_device)
             yield from encodings_for_captions(self.captioner, split, self._caption_temperature(split))
 
     def read_text(self, split: Split[Question]) -> SplitText:
         questions = [question.text for question in split.items]
-        parses = cached_parses(questions) if self.settings.use_parse else [UNPARSED] * len(questions)
+        parses = cached_parses(questions, self.tokenizer) if self.settings.use_parse else [UNPARSED] * len(questions)
         layouts = [make_layout(parse, self.settings.layout) for parse in parses]
         return SplitText(questions, parses, layouts, self.captions(split))
 
     def frozen_vectors(self, text: SplitText) -> FrozenVectors:
         settings, sentences = self.settings, None
         if settings.sentence.name:
-            encoder = QuestionVectors(settings.sentence, self.trainer.strategy.root_device)
+            encoder = QuestionVectors(settings.sentence, self.trainer.strategy.root_device, self.tokenizer)
             sentences = cached_text_vectors(encoder, text.questions, "Encoding questions")
         return FrozenVectors(
             sentences,
@@ -158,8 +168,8 @@ class VQAModule(TaskModule[NMNSettings, Question]):
 
     def captions(self, split: Split[Question]) -> list[str]:
         if self.caption_files:
-            return self.caption_files.of(split)
-        if self.captioner is None:
+            return self.caption_files.of(split, self.data.photo_names(split.examples))
+        if self.captioner is None or not self.reads_captions:
             return [""] * len(split.examples)
         self.captioner.to(self.trainer.strategy.root_device)
         return captions_of_split(self.captioner, split, self._caption_temperature(split))
@@ -175,6 +185,7 @@ class VQAModule(TaskModule[NMNSettings, Question]):
         if start:
             network = NMN(settings, joined_vocabularies(start.vocabularies, vocabularies), start.channels)
             inherit_weights(network, start)
+            network.calibration.is_fitted.fill_(False)  # its temperatures are those of other weights and data
             new = answers[len(known) :]
             if new and settings.use_text_space and (vectors := self.word_vectors(new)) is not None:
                 network.text_space.add(vectors)
@@ -192,13 +203,42 @@ class VQAModule(TaskModule[NMNSettings, Question]):
             network.leaf_vectors[-len(new) :] = vectors
         return network
 
+    def describe_taken(self, train: Split[Question]) -> str:
+        place = partial(self.network.classes.place, as_typed=self.data.answers_as_typed)
+        rare = {answer for answer in set(_all_answers(train)) if place(answer) is None}
+        lost = sum(rare.issuperset(question.answers) for question in train.items)
+        taken = f"{len(train.items):,} questions about {len(train.examples):,} photos"
+        taken += f", with {len(self.network.answers):,} answers"
+        if not rare:
+            return f"{taken}. No answer is left out"
+        return (
+            f"{taken}. Left out: {len(rare):,} rarer answers past network.max_answers={self.settings.max_answers}, "
+            f"and so {lost:,} questions that have no other"
+        )
+
+    def unknown_outputs(self, train: Split[Question]) -> list[str]:
+        as_typed = self.data.answers_as_typed
+        answers = commonest_answers(_all_answers(train), self.settings.max_answers, as_typed)
+        return [answer for answer in answers if self.network.classes.place(answer, as_typed) is None]
+
+    def parts_that_need_a_text_tower(self) -> list[str]:
+        parts = {
+            "modules.open_vocabulary": self.settings.use_open_modules,
+            "match_answers": self.settings.match_answers,
+        }
+        return [name for name, is_on in parts.items() if is_on]
+
     def to_dataset(self, split: Split[Question]) -> QuestionDataset:
+        choices = {choice for question in split.items for choice in question.choices}
+        new = sorted(choice for choice in choices if self.network.classes.place(choice, False) is None)
+        if new and scores_new_answers(self.network) and (vectors := self.word_vectors(new)) is not None:
+            self._choice_vectors.update(zip(new, vectors, strict=True))
         text = self._text_read.pop(split.name, None) or self.read_text(split)
         return QuestionDataset(
             self.features(split) if self.settings.use_features else NoFeatures(),
             split.counts,
             EncodedQuestions(self.network, text.questions, text.layouts, text.captions, self.frozen_vectors(text)),
-            SoftTargets(self.network, [question.answers for question in split.items]),
+            SoftTargets(self.network, [question.answers for question in split.items], self.data.answers_as_typed),
         )
 
     def loss(self, batch: QuestionBatch) -> Tensor:
@@ -207,17 +247,21 @@ class VQAModule(TaskModule[NMNSettings, Question]):
         return loss
 
     def update_scores(self, batch: QuestionBatch, split: Split[Question]) -> None:
-        ids, _, answers, answer_types, question_types, _ = zip(
-            *(split.items[question] for question in batch.questions.tolist()), strict=True
-        )
-        ranking = self._ranking(batch, split)
-        given = [best.answer for (best,) in ranking.best(1)]
-        self.accuracy.update(ids, given, answers, answer_types, question_types)
-        self.confidences.update(batch.questions, ranking.logits, list(map(credit, given, answers)))
+        positions, ranking, graded = batch.questions.tolist(), self._ranking(batch, split), []
+        questions = [split.items[position] for position in positions]
+        for question, image, (best,) in zip(questions, split.images_of(positions), ranking.best(1), strict=True):
+            earned = credit(best.answer, question.answers, self.data.answers_as_typed)
+            types = question.answer_type, question.question_type
+            graded.append(Graded(earned, len(question.answers), *types, split.groups[image]))
+        self.accuracy.update([question.id for question in questions], graded)
+        self.confidences.update(split, positions, ranking, [grades.credit for grades in graded])
 
-    def collect_scores(self, split: Split[Question]) -> dict[str, Tensor]:
-        refit = self.data.stage == "fit"
-        scores = self.accuracy.compute() | self.confidences.scores(self.network.calibration, split, refit)
+    def collect_scores(self, of_folds: bool) -> Mapping[str, Tensor | float]:
+        if of_folds:
+            error = self.confidences.of_both_halves(self.network.calibration)
+        else:
+            error = self.confidences.of_one_half(self.network.calibration, refit=self.data.stage == "fit")
+        scores = self.accuracy.compute() | error
         self.accuracy.reset()
         self.confidences.reset()
         return scores
@@ -228,16 +272,17 @@ class VQAModule(TaskModule[NMNSettings, Question]):
 
     def samples(self, batch: QuestionBatch, split: Split[Question]) -> list[Sample]:
         positions, samples = batch.questions.tolist(), []
-        images = split.counts.cumsum().searchsorted(positions, side="right")
+        images = split.images_of(positions)
         for position, image, (best,) in zip(positions, images, self._ranking(batch, split).best(1), strict=True):
             question = split.items[position]
             columns = {"question": question.text, **best._asdict(), "references": ", ".join(question.answers)}
-            samples.append(Sample(split.paths[image], columns, credit(best.answer, question.answers)))
+            earned = credit(best.answer, question.answers, self.data.answers_as_typed)
+            samples.append(Sample(split.paths[image], columns, earned))
         return samples
 
     def _ranking(self, batch: QuestionBatch, split: Split[Question]) -> Ranking:
-        choices = [split.items[question].choices for question in batch.questions.tolist()]
-        return Ranking(self.network, self.network(batch.inputs), choices)
+        offers = [offer_of(self.network, split.items[i].choices, as_typed=False) for i in batch.questions.tolist()]
+        return Ranking(self.network, self.network.trace(batch.inputs), offers, self._choice_vectors)
 
 
 def _all_answers(split: Split[Question]) -> Iterator[str]:

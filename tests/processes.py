@@ -75,6 +75,9 @@ class Process:
     def printed(self):
         return self._out.read_text() if self._out.exists() else ""
 
+    def logged(self):
+        return self._err.read_text() if self._err.exists() else ""
+
     def send(self, number):
         os.kill(self._process.pid, number)
 
@@ -119,6 +122,13 @@ def note_images_read(log, seconds_each):
     images.read_pixels = noted
 
 
+def impatience():
+    """A prelude: the server waits less long for an upload."""
+    from lightning_app.web import guard
+
+    guard._STALL_SECONDS = 2
+
+
 def limit_file_size(size):
     """A prelude: a write past this size fails part-way, as on a full disk."""
     resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
@@ -137,6 +147,21 @@ class SaveGradients(Callback):
 class ImpatientDDP(DDPStrategy):
     def __init__(self):
         super().__init__(timeout=timedelta(seconds=6))
+
+
+class NaNAt(Callback):
+    """Spoils the loss, or only a gradient, of one step on the last rank."""
+
+    def __init__(self, step: int, what: str):
+        self.step, self.what = step, what
+
+    def on_train_batch_start(self, trainer, pl_module, batch, batch_idx):
+        if self.what == "loss" and (trainer.global_step, trainer.global_rank + 1) == (self.step, trainer.world_size):
+            pl_module.loss = lambda batch, loss=pl_module.loss: loss(batch) * torch.nan
+
+    def on_before_optimizer_step(self, trainer, pl_module, optimizer):
+        if self.what == "gradient" and trainer.global_step == self.step:
+            next(pl_module.parameters()).grad.fill_(torch.inf)
 
 
 class SignalAt(Callback):

@@ -6,6 +6,7 @@ a `Manifest` of all else that the model needs. A VQA manifest holds its captione
 
 import pickle
 import zipfile
+import zlib
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -19,11 +20,12 @@ from vqa_enrich import exported
 from vqa_enrich.captioning.captioner import Captioner, CaptionerSettings
 from vqa_enrich.errors import UserError, first_line
 from vqa_enrich.exported import MANIFEST_KEY
+from vqa_enrich.migrations import FORMAT_VERSION, migrated
 from vqa_enrich.nmn.network import NMN
 from vqa_enrich.nmn.settings import NMNSettings
 from vqa_enrich.provenance import TrainingImages
+from vqa_enrich.tokens import Tokenizer
 
-FORMAT_VERSION = 1
 _WEIGHT_PREFIX = "network."
 
 Task = Literal["captioner", "vqa"]
@@ -42,7 +44,9 @@ class Manifest(msgspec.Struct, frozen=True):
     channels: int
     trained_on: TrainingImages
     captioner: dict[str, Any] | None
+    tokenizer: Tokenizer
     scores: dict[str, dict[str, float]] = {}  # of these very weights, by what they were measured on
+    validated_on: str = ""  # the fingerprint of the data behind the first of those
 
 
 def manifest_entry(
@@ -50,12 +54,29 @@ def manifest_entry(
     trained_on: TrainingImages,
     captioner: "Checkpoint | None",
     scores: dict[str, dict[str, float]],
+    validated_on: str,
 ) -> dict[str, Any]:
     task: Task = "captioner" if isinstance(network, Captioner) else "vqa"
     settings = msgspec.to_builtins(network.settings)
     vocabularies = {name: list(words) for name, words in network.vocabularies.items()}
     entries = captioner.entries() if captioner else None
-    return _plain(Manifest(FORMAT_VERSION, task, settings, vocabularies, network.channels, trained_on, entries, scores))
+    model = FORMAT_VERSION, task, settings, vocabularies, network.channels, trained_on, entries, network.tokenizer
+    return _plain(Manifest(*model, scores, validated_on))
+
+
+def read_entries(path: Path, mapped: bool = True) -> Any:
+    """A .ckpt file's dictionary. The file is a zip, and torch doesn't look at its checksums."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            is_intact = archive.testzip() is None
+    except (zipfile.BadZipFile, zlib.error, OSError, EOFError, ValueError, RuntimeError) as error:
+        raise _not_ours(path, damaged=True) from error
+    if not is_intact:
+        raise UserError(f"{path} is damaged: its content doesn't match its checksums. Copy it again, or train again.")
+    try:
+        return torch.load(path, map_location="cpu", weights_only=True, mmap=mapped)
+    except (RuntimeError, OSError, EOFError, ValueError, pickle.UnpicklingError) as error:
+        raise _not_ours(path) from error
 
 
 @dataclass(frozen=True)
@@ -71,27 +92,28 @@ class Checkpoint:
             return cls.from_entries(exported.read_entries(path), str(path), task)
         if not path.is_file():
             raise UserError(f"There is no checkpoint file {path}. Name a .ckpt file that training wrote, or an export.")
-        try:
-            # Mapped, so that the optimiser's state is never read.
-            entries = torch.load(path, map_location="cpu", weights_only=True, mmap=True)
-        except (RuntimeError, OSError, EOFError, ValueError, pickle.UnpicklingError) as error:
-            raise _not_ours(path, damaged=not zipfile.is_zipfile(path)) from error
-        return cls.from_entries(entries, str(path), task)
+        return cls.from_entries(read_entries(path), str(path), task)
 
     @classmethod
     def from_entries(cls, entries: Any, source: str, task: Task | None = None) -> "Checkpoint":
         if not isinstance(entries, dict) or not isinstance(entries.get(MANIFEST_KEY), dict):
             raise _not_ours(source)
-        if (version := entries[MANIFEST_KEY].get("format_version")) != FORMAT_VERSION:
+        if (version := entries[MANIFEST_KEY].get("format_version")) not in range(1, FORMAT_VERSION + 1):
             raise UserError(
-                f"{source} has checkpoint format {version}, and this release reads format {FORMAT_VERSION}. "
+                f"{source} has checkpoint format {version}, and this release reads up to {FORMAT_VERSION}. "
                 "Upgrade vqa-enrich."
             )
         try:
+            entries = migrated(entries)
             manifest = msgspec.convert(entries[MANIFEST_KEY], Manifest)
             weights = {k.removeprefix(_WEIGHT_PREFIX): v.cpu().clone() for k, v in entries["state_dict"].items()}
-        except (msgspec.ValidationError, KeyError) as error:
+        except (msgspec.ValidationError, KeyError, TypeError, AttributeError) as error:
             raise _not_ours(source, damaged=True) from error
+        if broken := [name for name, weight in weights.items() if not weight.isfinite().all()]:
+            raise UserError(
+                f"{source} has weights that are not finite numbers, such as {broken[0]}. Its training diverged, or "
+                "the file is damaged. Use another checkpoint."
+            )
         return cls(source, manifest, weights).require(task)
 
     def require(self, task: Task | None) -> "Checkpoint":
@@ -123,6 +145,7 @@ class Checkpoint:
             with torch.random.fork_rng(devices=[]):  # the initial weights are dropped, and must cost no draws
                 network = kind(settings or self.settings(), self.manifest.vocabularies, self.manifest.channels)
             network.load_state_dict(self.weights)
+            network.tokenizer = self.manifest.tokenizer
         except (msgspec.ValidationError, KeyError, RuntimeError) as error:
             raise UserError(
                 f"The weights in {self.source} don't fit its settings ({first_line(error)}). "

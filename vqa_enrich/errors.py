@@ -1,4 +1,4 @@
-"""The error for faults that a user can mend, and helpers that word it."""
+"""The error for faults that a user can fix, and helpers that word it."""
 
 from collections.abc import Collection
 from itertools import islice
@@ -20,6 +20,13 @@ class Stopped(Exception):
         self.status = 128 + signal
 
 
+def not_finite() -> UserError:
+    return UserError(
+        "The model's output is not a finite number. Its training diverged, or it or a pretrained part is damaged. "
+        "Train it at a lower --model.optimization.learning_rate, or copy it again."
+    )
+
+
 def some_of(items: Collection[object], limit: int = 3) -> str:
     """The first few items and a count of the others: 'a, b, c and 12 more'."""
     shown = ", ".join(str(item) for item in islice(items, limit))
@@ -32,7 +39,7 @@ def first_line(error: BaseException) -> str:
 
 def require_positive(group: str, **settings: float | None) -> None:
     for name, value in settings.items():
-        if value is not None and value <= 0:
+        if value is not None and not value > 0:
             raise UserError(f"{group}.{name} must be above 0, but is {value}.")
 
 

@@ -7,11 +7,13 @@ from typing import Any
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 
+from vqa_enrich.digests import file_digest
 from vqa_enrich.errors import UserError, first_line
 
 MANIFEST_KEY = "vqa_enrich"
 CONFIG, WEIGHTS, CAPTIONER_WEIGHTS, CARD = "config.json", "model.safetensors", "captioner.safetensors", "README.md"
 PRETRAINED, PIPELINE, INDEX = "pretrained", "spacy", "index"
+_DIGESTS = "digests"
 
 # The settings that name a folder. In config.json, each is relative to the export.
 _PLACES = (("encoder", "name"), ("sentence", "name"), ("knowledge", "index"))
@@ -23,7 +25,9 @@ def write_entries(folder: Path, entries: dict[str, Any]) -> None:
     if captioner := manifest["captioner"]:
         save_file(_contiguous(captioner), folder / CAPTIONER_WEIGHTS)
         manifest["captioner"] = captioner[MANIFEST_KEY]
-    (folder / CONFIG).write_text(json.dumps({MANIFEST_KEY: manifest}, indent=1), "utf-8")
+    digests = {path.name: file_digest(path) for path in sorted(folder.glob("*.safetensors"))}
+    content = {MANIFEST_KEY: manifest, _DIGESTS: digests}
+    (folder / CONFIG).write_text(json.dumps(content, indent=1), "utf-8")
 
 
 def read_entries(folder: Path) -> dict[str, Any]:
@@ -35,7 +39,11 @@ def read_entries(folder: Path) -> dict[str, Any]:
         return {MANIFEST_KEY: manifest, "state_dict": load_file(folder / weights)}
 
     try:
-        manifest = json.loads((folder / CONFIG).read_bytes())[MANIFEST_KEY]
+        content = json.loads((folder / CONFIG).read_bytes())
+        manifest, digests = content[MANIFEST_KEY], content.get(_DIGESTS, {})  # format 1 has none
+        for name in (WEIGHTS, CAPTIONER_WEIGHTS):
+            if name in digests and file_digest(folder / name) != digests[name]:
+                raise ValueError(f"{name} doesn't match its checksum")
         if manifest["captioner"]:
             manifest["captioner"] = entries(manifest["captioner"], CAPTIONER_WEIGHTS)
         return entries(manifest, WEIGHTS)

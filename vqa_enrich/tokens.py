@@ -1,13 +1,21 @@
 """Text -> lower-case Penn Treebank tokens without punctuation, as coco-caption scores them.
 
-The models read and write the same tokens, so a caption is scored as the words that were generated.
+The models read and write the same tokens, so a caption is scored as the words that were generated. Those
+rules are for English. We add that a vowel sign belongs to its word, and that a script without spaces has a token for
+each character.
 """
 
 import re
 import unicodedata
 from collections.abc import Iterable
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, pairwise
+from typing import Literal
+
+import regex
+
+# `ptb` lacks our additions. It is for the stored models whose words were split without them.
+Tokenizer = Literal["unicode", "ptb"]
 
 _TYPOGRAPHY = str.maketrans(
     {"\u2018": "'", "\u2019": "'", "\u201c": '"', "\u201d": '"', "\u2013": " ", "\u2014": " ", "\u2026": " "}
@@ -20,8 +28,7 @@ _ABBREVIATIONS = "mr|mrs|ms|dr|st|mt|jr|sr|vs|etc|inc|co|corp|ltd|bros|ave|blvd|
 _CLITIC = r"(?:n't|'(?:s|m|d|re|ve|ll))(?![^\W_])"
 _PIECE = r"(?:[dlo]'(?=[^\W_]{2}))?(?:(?!n't\b)[^\W_])+"  # o'clock is one piece, and do|n't two
 
-_TOKEN = re.compile(
-    rf"""
+_TOKEN = rf"""
       {_CLITIC}
     | 'n' | '(?:n|em|till?|cause|\d0s)\b
     | -[lr][rsc]b-
@@ -35,25 +42,51 @@ _TOKEN = re.compile(
     | {_PIECE}(?:[-_/]{_PIECE})*
     | [!?]{{2,}}
     | [^\x00-\x1f\s.,:;!?'"`-]
-    """,
-    re.VERBOSE,
+    """
+_PTB_TOKEN, _UNICODE_TOKEN = (
+    re.compile(_TOKEN, re.VERBOSE),
+    regex.compile(_TOKEN, regex.VERBOSE),
+)  # its \w has the signs
+
+_UNSPACED_LETTER = (
+    r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}\u30fc]"  # and the long vowel
 )
+_UNSPACED = regex.compile(rf"((?=\w){_UNSPACED_LETTER}\p{{M}}*)")
+_OTHER_PUNCTUATION = regex.compile(r"(?![\x00-\x7f])[\p{P}\p{Cf}](?<![\u200c\u200d])")  # those two are parts of words
 
 
-def tokenize(text: str) -> list[str]:
-    plain = text.lower() if text.isascii() else unicodedata.normalize("NFC", text).lower().translate(_TYPOGRAPHY)
-    return list(chain.from_iterable(map(_tokens_of_word, plain.split())))
+def tokenize(text: str, tokenizer: Tokenizer = "unicode") -> list[str]:
+    if text.isascii():
+        return list(chain.from_iterable(map(_ptb_tokens, text.lower().split())))
+    words = unicodedata.normalize("NFC", text).lower().translate(_TYPOGRAPHY).split()
+    return list(chain.from_iterable(map(_ptb_tokens if tokenizer == "ptb" else _unicode_tokens, words)))
+
+
+def join_tokens(tokens: Iterable[str], tokenizer: Tokenizer = "unicode") -> str:
+    """Readable text that `tokenize` splits into the same tokens."""
+    brackets = {name: bracket for bracket, name in _BRACKETS.items()}
+    words = [brackets.get(token, token) for token in tokens]
+    text = " ".join(words)
+    if tokenizer == "unicode" and not text.isascii():
+        unspaced = [bool(_UNSPACED.fullmatch(word)) for word in words]
+        gaps = ("" if all(pair) else " " for pair in pairwise([True, *unspaced]))
+        text = "".join(gap + word for gap, word in zip(gaps, words, strict=True)).lstrip()
+    return re.sub(rf"(?<=[a-z][a-z]) (?={_CLITIC})", "", text)
+
+
+def standard_question(question: str, tokenizer: Tokenizer) -> str:
+    """One spelling, whatever its case, spacing and punctuation."""
+    return join_tokens(tokenize(question, tokenizer), tokenizer) + "?"
 
 
 @lru_cache(maxsize=2**16)
-def _tokens_of_word(word: str) -> tuple[str, ...]:
+def _ptb_tokens(word: str) -> tuple[str, ...]:
     if word.isalpha() and word not in ("cannot", "gonna", "wanna", "gotta"):
         return (word,)
-    return tuple(_BRACKETS.get(token, token) for token in _TOKEN.findall(word))
+    return tuple(_BRACKETS.get(token, token) for token in _PTB_TOKEN.findall(word))
 
 
-def join_tokens(tokens: Iterable[str]) -> str:
-    """Readable text that `tokenize` splits into the same tokens."""
-    brackets = {name: bracket for bracket, name in _BRACKETS.items()}
-    text = " ".join(brackets.get(token, token) for token in tokens)
-    return re.sub(rf"(?<=[a-z][a-z]) (?={_CLITIC})", "", text)
+@lru_cache(maxsize=2**16)
+def _unicode_tokens(word: str) -> tuple[str, ...]:
+    parts = _UNSPACED.sub(r" \1 ", _OTHER_PUNCTUATION.sub(" ", word)).split()
+    return tuple(_BRACKETS.get(token, token) for part in parts for token in _UNICODE_TOKEN.findall(part))

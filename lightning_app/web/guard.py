@@ -1,5 +1,6 @@
-"""What is refused before a request's body is read."""
+"""What is refused before a request's body is read, or while it is."""
 
+import asyncio
 import ipaddress
 from urllib.parse import urlsplit
 
@@ -10,6 +11,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from vqa_enrich.limits import MAX_UPLOAD_BYTES
 
 _ROOM_FOR_FIELDS = 1_000_000
+_STALL_SECONDS = 20
+_LEAST_BYTES_A_SECOND = 1000  # or a byte now and then would hold an upload open for ever
 # Gradio's page needs inline code. It may load nothing from, and send nothing to, another host.
 _POLICY = "default-src 'self' 'unsafe-inline' 'unsafe-eval' data: blob:; frame-ancestors 'none'"
 
@@ -24,10 +27,20 @@ class Guard:
                 MutableHeaders(scope=message)["Content-Security-Policy"] = _POLICY
             await send(message)
 
-        if scope["type"] == "http" and (refusal := self._refusal(Headers(scope=scope))):
-            await JSONResponse({"detail": refusal[1]}, refusal[0])(scope, receive, send)
-        else:
-            await self._app(scope, receive, send_with_policy)
+        if scope["type"] != "http":
+            await self._app(scope, receive, send)
+            return
+        if not (refusal := self._refusal(Headers(scope=scope))):
+            try:
+                async with asyncio.timeout(None) as deadline:
+                    await self._app(scope, _while_it_flows(receive, deadline), send_with_policy)
+                return
+            except TimeoutError:
+                if not deadline.expired():
+                    raise
+                refusal = 408, f"The upload stalled for {_STALL_SECONDS} seconds. Send it again."
+        closing = {"Connection": "close"} if refusal[0] == 408 else None
+        await JSONResponse({"detail": refusal[1]}, refusal[0], closing)(scope, receive, send)
 
     def _refusal(self, headers: Headers) -> tuple[int, str] | None:
         host = headers.get("host", "")
@@ -41,6 +54,24 @@ class Guard:
         if int(headers.get("content-length", 0)) > MAX_UPLOAD_BYTES + _ROOM_FOR_FIELDS:
             return 413, f"An upload may have {MAX_UPLOAD_BYTES // 10**6} MB at most. Scale the photo down."
         return None
+
+
+def _while_it_flows(receive: Receive, deadline: asyncio.Timeout) -> Receive:
+    """Sets the deadline while the body is awaited, and only then: an answer may take longer."""
+    clock, seconds_left, has_more = asyncio.get_running_loop().time, float(_STALL_SECONDS), True
+
+    async def receive_in_time() -> Message:
+        nonlocal seconds_left, has_more
+        if not has_more:  # this is the wait for the client to leave
+            return await receive()
+        deadline.reschedule(end := clock() + seconds_left)
+        message = await receive()
+        deadline.reschedule(None)
+        seconds_left = min(_STALL_SECONDS, end - clock() + len(message.get("body", b"")) / _LEAST_BYTES_A_SECOND)
+        has_more = message.get("more_body", False)
+        return message
+
+    return receive_in_time
 
 
 def _is_loopback(host: str) -> bool:

@@ -54,7 +54,8 @@ def make_page(model: TrainedModel) -> gr.Blocks:
         except UserError as error:
             return _said(message_for(error, Path(path).name)), ""
         best = explanation.answer
-        said = _said(f"{question} Answer: {best.answer}, with {percent(best.confidence)} confidence.")
+        caveat = "" if best.calibrated else ", which is not calibrated"
+        said = _said(f"{question} Answer: {best.answer}, with {percent(best.confidence)} confidence{caveat}.")
         return said, render("explanation_part.html", explanation=explanation)
 
     title = "Ask about a photo" if model.answers_questions else "Caption a photo"

@@ -5,7 +5,9 @@ import unicodedata
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
+from data_modules.caption_files import CaptionFiles
 from data_modules.own import OwnDataModule
 from data_modules.tables import read_table
 from tests.own_files import rows_of, write_table
@@ -77,10 +79,61 @@ def test_any_file_gives_rows_or_a_message(tmp_path_factory, text):
 def test_a_stray_quote_swallows_no_later_row(tmp_path):
     (tmp_path / "t.csv").write_text('image,question,answer\na.jpg,"Why?,no\nb.jpg,"Who, then?",me\nc.jpg,How?,so\n')
     assert read(tmp_path / "t.csv") == [
-        ["a.jpg", "Why?,no", ""],
+        ["a.jpg", '"Why?', "no"],
         ["b.jpg", "Who, then?", "me"],
         ["c.jpg", "How?", "so"],
     ]
+
+
+@pytest.mark.parametrize("separator", "\t,;")
+@pytest.mark.parametrize("suffix", [".jpg", ""])
+@pytest.mark.parametrize("order", [(0, 1, 2), (2, 1, 0), (1, 2, 0)])
+def test_two_stray_quotes_join_no_rows(tmp_path, separator, suffix, order):
+    rows = [[f"a{suffix}", "What does it say?", '"Keep out'], [f"b{suffix}", '"Stop" or go?', "go"]]
+    rows[1:1] = [[f"c{suffix}", "Is it red?", "yes"], [f"d{suffix}", "How wide?", '27"']]
+    (tmp_path / "t.txt").write_text("".join(separator.join(row[i] for i in order) + "\n" for row in [COLUMNS, *rows]))
+    assert read(tmp_path / "t.txt") == rows
+
+
+@pytest.mark.parametrize("row", [["a.jpg", "Which of\n1, 2, 3?", "2"], ["a.jpg", "Who?", "Ann,\n\nBo, and Cy"]])
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_cell_of_several_lines_stays_one(tmp_path, row, step):
+    assert read(write_table(tmp_path / "t.csv", COLUMNS[::step], [row[::step], ROWS[0][::step]])) == [row, ROWS[0]]
+
+
+def answers_in(tmp_path, cell, heading="answers"):
+    (row,) = read_table(write_table(tmp_path / "t.csv", [*COLUMNS[:2], heading], [["a.jpg", "Why?", cell]]), COLUMNS)
+    return row.fault or row.cells["answer"]
+
+
+@given(st.lists(CELLS, min_size=1, max_size=5), st.sampled_from([str, json.dumps]))
+def test_a_list_in_a_cell_is_read_as_its_items(tmp_path_factory, items, write):
+    assert answers_in(tmp_path_factory.getbasetemp(), write(items)) == items
+
+
+@pytest.mark.parametrize(
+    ("cell", "heading", "expected"),
+    [
+        ("['yes' 'no'\n \"it's\"]", "answer", ["yes", "no", "it's"]),
+        ("[np.str_('yes'), np.str_('no')]", "answer", ["yes", "no"]),
+        ("('yes', 'no')", "label", ["yes", "no"]),
+        ("[{'answer': 'yes', 'answer_id': 1}, {'answer': 2, 'answer_id': 2}]", "answers", ["yes", "2"]),
+        ("[True, False]", "answers", ["yes", "no"]),
+        ("[2, 2.5]", "Answers", ["2", "2.5"]),
+        ("[0, 5]", "answer", "may be one answer or a list"),
+        ("['a' ... 'z']", "answers", "can't be read as one"),
+        ("['a', open('f')]", "answers", "can't be read as one"),
+        *((text, "answer", [text]) for text in ("[unknown]", "(a, b)", '["Stop"] in red', "[0, 5)")),
+    ],
+)
+def test_lists_as_pandas_writes_them_and_texts_that_are_none(tmp_path, cell, heading, expected):
+    found = answers_in(tmp_path, cell, heading)
+    assert expected in found if isinstance(expected, str) else found == expected
+
+
+def test_questions_in_a_list_are_not_taken_for_one(tmp_path):
+    (tmp_path / "t.json").write_text(json.dumps([{"image": "a.jpg", "question": ["Why?"] * 4, "answer": ["no"] * 4}]))
+    assert "several questions" in read_table(tmp_path / "t.json", COLUMNS)[0].fault
 
 
 @pytest.mark.parametrize(
@@ -145,6 +198,66 @@ def test_a_split_column_and_a_holdout_are_followed(own_copy):
     assert names(data_of(table, holdout=own_copy / "held.txt"), "val") == {"scène 3.jpg"}
     with pytest.raises(UserError, match=r"line 7: photos/scène 0.jpg is in the train split here, and in the val"):
         data_of(write_table(table, [*COLUMNS, "split"], [*rows, [*rows[0][:3], "train"]])).prepare("fit")
+
+
+def test_copies_and_groups_stay_on_one_side(own_copy):
+    rows = []
+    for number in range(24):
+        photo = Image.open(own_copy / f"photos/scène {number}.jpg")
+        photo.resize((200, 120)).save(own_copy / f"small {number}.jpg", quality=50)
+        patient = ("Ann", " ann", "Bo", "BO")[number] if number < 4 else ""
+        rows += [[f"photos/scène {number}.jpg", "Why?", "no", patient], [f"small {number}.jpg", "Why?", "no", ""]]
+    table = write_table(own_copy / "t.csv", [*COLUMNS, "Group"], rows)
+    assert len(set(data_of(table).whole.groups)) == 22
+    for share in (0.1, 0.3, 0.5, 0.7, 0.9):
+        data = data_of(table, val_share=share)
+        val, train = ({name.split()[1] for name in names(data, side)} for side in ("val", "train"))
+        assert len(val) + len(train) == 24 and len(names(data, "val")) == 2 * len(val)
+        assert ("0.jpg" in val, "2.jpg" in val) == ("1.jpg" in val, "3.jpg" in val)
+
+    (own_copy / "held.txt").write_text("small 0.jpg")
+    assert len(names(data_of(table, holdout=own_copy / "held.txt"), "train")) == 44
+    assert len(set(data_of(table, match_looks=False).whole.groups)) == 46
+    with pytest.raises(UserError, match="so does a `group`"):
+        data_of(write_table(table, [*COLUMNS, "group"], [[*row[:3], "one"] for row in rows])).prepare("fit")
+
+
+@pytest.fixture
+def pets(own_copy):
+    """Three folders with the same file names."""
+    paths = [f"{folder}/{number:012}.jpg" for folder in ("cats", "dogs", "old/cats") for number in range(1, 5)]
+    for number, path in enumerate(paths):
+        (own_copy / path).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(own_copy / f"photos/scène {number}.jpg", own_copy / path)
+    return write_table(own_copy / "pets.csv", COLUMNS, [[path, "Why?", "no"] for path in paths])
+
+
+@pytest.mark.parametrize("form", ["dogs/{}", "./DOGS/{}", "C:\\pets\\dogs\\{}", "{folder}/dogs/{}"])
+def test_a_holdout_of_paths_holds_out_those_photos_alone(pets, form):
+    names = [f"{number:012}.jpg" for number in (1, 2)]
+    (held := pets.with_name("held.txt")).write_text("\n".join(form.format(n, folder=pets.parent) for n in names))
+    data = data_of(pets, holdout=held)
+    assert data.split("val").paths == [pets.parent / "dogs" / name for name in names]
+    assert len(data.split("train").paths) == 10
+    held.write_text(names[0])
+    with pytest.raises(UserError, match=f"names {names[0]}, which may be any of"):
+        data_of(pets, holdout=held).split("val")
+
+
+@pytest.mark.parametrize("as_annotations", [False, True])
+def test_each_photo_gets_its_own_caption_from_a_file(pets, as_annotations):
+    def captions(names):
+        content = [{"image_id": name, "caption": name} for name in names]
+        if as_annotations:
+            content = {"images": [{"id": number, "file_name": name} for number, name in enumerate(names)]}
+            content["annotations"] = [{"image_id": number, "caption": name} for number, name in enumerate(names)]
+        pets.with_name("c.json").write_text(json.dumps(content))
+        return CaptionFiles([pets.with_name("c.json")]).of(data.whole, data.photo_names(data.whole.examples))
+
+    data, paths = data_of(pets), [row[0] for row in rows_of(pets)]
+    assert captions(paths[::-1]) == paths
+    with pytest.raises(UserError, match=r"no caption .* dogs/000000000001\.jpg"):
+        captions(paths[:4] + paths[8:])
 
 
 def test_two_photos_are_enough_and_one_is_not(own_copy):

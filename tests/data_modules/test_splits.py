@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from data_modules.coco import CocoDataModule
 from data_modules.flickr8k import Flickr8kDataModule
-from data_modules.image_lists import read_image_list
+from data_modules.image_lists import plain_id, read_image_list
 from data_modules.vqa import VQADataModule
 from vqa_enrich.errors import UserError
 from vqa_enrich.tokens import tokenize
@@ -91,7 +91,7 @@ def test_flickr8k_captions_saved_from_a_spreadsheet(own_root):
 def test_id_lists_as_people_save_them(tmp_path_factory, ids, form, above, end):
     path = tmp_path_factory.getbasetemp() / "ids.txt"
     path.write_bytes((above + end.join(map(form.format, ids))).encode())
-    assert read_image_list(path) == list(map(str, ids))
+    assert list(map(plain_id, read_image_list(path))) == list(map(str, ids))
 
 
 @pytest.mark.parametrize("text", ["42, 74", "[42, 74]", "[\n 42,\n 74\n]", "42;74;42"])

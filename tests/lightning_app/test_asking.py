@@ -18,6 +18,7 @@ from tests.processes import same_weights
 from vqa_enrich.captioning.frozen import FrozenCaptioner
 from vqa_enrich.checkpoint import Checkpoint
 from vqa_enrich.inference.explanation import ModuleMap
+from vqa_enrich.metrics.intervals import values_of
 from vqa_enrich.vision import encoder
 
 QUESTIONS = ["What color is the circle?", "How many shapes are there?", "Is there a red square?"]
@@ -47,7 +48,7 @@ def test_a_shuffled_table_keeps_its_order_and_encodes_each_photo_once(cli, vqa, 
     answers = lines(cli("ask", vqa, "--table", table, "--json").ok())
     assert sum(encoded) == 24
     assert [[line["image"], line["question"]] for line in answers] == [row[:2] for row in rows]
-    assert " ".join(answers[0]) == "image question answer confidence alternatives layout caption articles"
+    assert " ".join(answers[0]) == "image question answer confidence alternatives layout caption articles calibrated"
     for line in answers[::9]:
         alone = model.ask(own_copy / line["image"], line["question"])
         assert (line["answer"], line["layout"], line["caption"]) == (alone.answer, alone.layout, alone.caption)
@@ -62,7 +63,11 @@ def test_score_grades_our_own_lines_against_a_table(cli, vqa, own, tmp_path, fla
     results.write_text(cli("ask", vqa, "--table", table, *flags).ok().out)
     scores = cli("score", "vqa", results, table, "--json").json()
     assert 25 < scores["overall"] == pytest.approx(100 * np.mean(right))
-    assert list(scores) == ["overall", "yes/no", "number", "other", "metric"] and scores["metric"] == "exact_match"
+    assert scores["count/overall"] == len(right) and scores["low/overall"] < scores["overall"]
+    assert (
+        list(values_of(scores)) == ["overall", "yes/no", "number", "other", "metric"]
+        and scores["metric"] == "exact_match"
+    )
     results.write_text(results.read_text().partition("\n")[2])
     assert "doesn't answer line 2 of" in cli("score", "vqa", results, table).error()
 
@@ -201,3 +206,26 @@ def test_the_frozen_captioner_writes_what_the_trained_one_does(captioner, photos
     features = torch.cat(list(frozen.encoder.encode(photos)))
     assert frozen.caption(features) == trained.generate(trained.see(features))
     assert same_weights(checkpoint.weights, Checkpoint.read(captioner).weights)
+
+
+def test_a_choice_that_training_lacked_is_scored_and_the_confidence_is_marked(cli, vqa, model, photos):
+    answer = model.ask(photos[0], QUESTIONS[0], ["okapi", "red", "blue"])
+    confidences = dict([answer[:2], *answer.alternatives])
+    assert confidences.keys() == {"okapi", "red", "blue"} and all(0 < value < 1 for value in confidences.values())
+    known = model.ask(photos[0], QUESTIONS[0], ["red", "blue"])
+    assert confidences[known.answer] / confidences[known.alternatives[0].answer] == pytest.approx(
+        known.confidence / known.alternatives[0].confidence, rel=1e-3
+    )
+    assert known.calibrated and not answer.calibrated
+    assert "never learnt one of the choices" in cli("ask", vqa, photos[0], "Who?", "--choices", "okapi", "red").ok().err
+    for choices in ("okapi", ["red", " "]):
+        with pytest.raises(vqa_enrich.UserError, match="list of texts"):
+            model.ask(photos[0], "Who?", choices)
+
+
+@pytest.mark.parametrize("without", ["match_answers=false", "encoder.name={cnn}"])
+def test_a_model_with_no_text_tower_refuses_such_a_choice_by_name(cli, fit, cnn, photos, tmp_path, without):
+    fit("vqa1", "--model.network.use_caption=false", f"--model.network.{without.format(cnn=cnn)}").ok()
+    ask = ["ask", tmp_path / "runs/vqa.ckpt", photos[0], "Which?", "--choices"]
+    assert "never learnt the answer okapi, -2," in cli(*ask, "okapi", "red", "-2").error()
+    assert cli(*ask, "A circle", "the square").ok().out in ("A circle\n", "the square\n")

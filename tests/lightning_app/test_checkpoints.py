@@ -97,3 +97,24 @@ def test_a_later_format_is_refused_with_the_remedy(vqa, tmp_path):
     torch.save(entries, tmp_path / "later.ckpt")
     with pytest.raises(vqa_enrich.UserError, match="Upgrade"):
         vqa_enrich.load(tmp_path / "later.ckpt")
+
+
+@pytest.mark.parametrize("share", [0.001, 0.2, 0.5, 0.9])
+def test_a_checkpoint_that_is_damaged_anywhere_is_refused(cli, fit, vqa, own, photos, tmp_path, share):
+    content, path = bytearray(vqa.read_bytes()), tmp_path / "damaged.ckpt"
+    start = int(share * len(content))
+    content[start : start + 4096] = b"\x3c" * 4096  # a small and finite number
+    path.write_bytes(content)
+    assert f"{path} is damaged" in cli("ask", path, photos[0], "Why?").error()
+    assert f"{path} is damaged" in fit(own / "questions.csv", f"--start_from={path}").error()
+
+
+@pytest.mark.parametrize(
+    ("value", "cause"), [(torch.nan, "not finite numbers, such as"), (3e38, "not a finite number")]
+)
+@pytest.mark.parametrize(("model", "command"), [("vqa", ["ask", "Why?"]), ("captioner", ["caption"])])
+def test_weights_that_give_no_number_give_no_answer(request, cli, photos, tmp_path, model, command, value, cause):
+    entries = torch.load(request.getfixturevalue(model))
+    entries["state_dict"]["network.standardize.mean"].fill_(value)
+    torch.save(entries, tmp_path / "nan.ckpt")
+    assert cause in cli(command[0], tmp_path / "nan.ckpt", photos[0], *command[1:]).error()

@@ -65,8 +65,9 @@ def test_the_reported_calibration_error_is_that_of_ask_on_images_that_set_no_tem
     model, val = vqa_enrich.load(vqa, "cpu"), VQADataModule(root=root).split("val")
     odd = [example for example, digest in zip(val.examples, val.digests, strict=True) if int(digest, 16) % 2]
     asked = [(model.ask(photo.path, q.text), q.answers) for photo, questions in odd for q in questions]
-    error = expected_calibration_error([a.confidence for a, _ in asked], [credit(a.answer, t) for a, t in asked])
-    assert 100 * error == pytest.approx(vqa_run.scores()["val"]["ece_percent"], abs=0.05)
+    credits = [credit(answer.answer, truths) for answer, truths in asked]
+    error = expected_calibration_error([answer.confidence for answer, _ in asked], credits, range(len(asked)))
+    assert error.value == pytest.approx(vqa_run.scores()["val"]["ece_percent"], abs=0.05)
     assert Checkpoint.read(vqa).weights["calibration.temperatures"].tolist() != [1, 1, 1]
 
 
@@ -87,9 +88,10 @@ def test_temperatures_come_from_one_half_of_the_validation_images(fit, own_root,
     assert torch.equal(temperatures(), before) == (side == 1)
 
 
-def test_the_default_recipes_work_on_an_encoder_with_no_text_tower(cli, fit, cnn, photos, tmp_path):
-    for dataset in ("coco", "vqa1"):
-        fit(dataset, f"--model.network.encoder.name={cnn}").ok()
+def test_the_default_recipes_work_on_an_encoder_with_no_text_tower_and_say_so(cli, fit, cnn, vqa_run, photos, tmp_path):
+    for dataset, part in (("coco", "decoder.ground_words"), ("vqa1", "match_answers")):
+        log = fit(dataset, f"--model.network.encoder.name={cnn}").ok().err
+        assert f"{cnn} has no text tower" in log and part in log and "text tower" not in vqa_run.err
     assert 0 < cli("ask", tmp_path / "runs/vqa.ckpt", photos[0], "Is the zebra red?", "--json").json()["confidence"] < 1
 
 

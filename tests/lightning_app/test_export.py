@@ -54,9 +54,18 @@ def test_a_captioners_export_has_its_test_score_and_can_be_trained_on(cli, fit, 
     assert vqa_enrich.load(tmp_path / "more/captioner.ckpt").caption(photos[0])
 
 
+@pytest.mark.parametrize("name", ["model.safetensors", "captioner.safetensors"])
+def test_an_export_with_one_bit_changed_is_refused(cli, vqa, photos, tmp_path, name):
+    cli("export", vqa, tmp_path / "export").ok()
+    content = bytearray((tmp_path / "export" / name).read_bytes())
+    content[len(content) // 2] ^= 1
+    (tmp_path / "export" / name).write_bytes(content)
+    assert f"{name} doesn't match its checksum" in cli("ask", tmp_path / "export", photos[0], QUESTION).error()
+
+
 @pytest.mark.parametrize("name", ["model.safetensors", "config.json", "pretrained/1/model.safetensors"])
 def test_a_damaged_export_is_refused(cli, captioner, photos, tmp_path, name):
     cli("export", captioner, tmp_path / "export").ok()
-    assert json.loads((tmp_path / "export/config.json").read_text())["vqa_enrich"]["format_version"] == 1
+    assert json.loads((tmp_path / "export/config.json").read_text())["vqa_enrich"]["format_version"] == 2
     (tmp_path / "export" / name).write_bytes((tmp_path / "export" / name).read_bytes()[:500])
     assert str(tmp_path / "export") in cli("caption", tmp_path / "export", photos[0]).error()

@@ -1,9 +1,13 @@
 import json
 
 import pytest
+from PIL import Image
 
+from data_modules.scene_files import write_scenes
 from lightning_app.recipes import data_config
+from tests.own_files import write_table
 from vqa_enrich.checkpoint import Checkpoint
+from vqa_enrich.provenance import Identity
 
 
 @pytest.fixture
@@ -51,8 +55,8 @@ def test_a_resumed_model_remembers_all_its_training_images(fit, tmp_path):
     link = tmp_path / "runs/captioner.ckpt"
     fit("coco").ok()
     fit("coco", f"--ckpt_path={link}", f"--data.holdout={tmp_path / 'ids.txt'}", "--trainer.max_epochs=2").ok()
-    images = [[f"coco:{9_000_000 + number}"] for number in range(113)]
-    assert Checkpoint.read(link).manifest.trained_on.count_among(images) == 112
+    images = [Identity("", f"coco:{9_000_000 + number}", None) for number in range(113)]
+    assert sum(Checkpoint.read(link).manifest.trained_on.among(images)) == 112
 
 
 def test_vocabularies_come_from_the_training_split(fit, captioner, own_root, tmp_path):
@@ -62,3 +66,28 @@ def test_vocabularies_come_from_the_training_split(fit, captioner, own_root, tmp
     fit("vqa1", f"--model.captioner={captioner}", f"--data.root={own_root}").ok()
     vocabularies = json.dumps(Checkpoint.read(tmp_path / "runs/vqa.ckpt").manifest.vocabularies)
     assert "red" in vocabularies and "crimson" not in vocabularies
+
+
+def test_resized_and_renamed_copies_are_a_leak_to_the_model_and_the_captioner(
+    fit, evaluate, root, captioner, vqa, tmp_path
+):
+    rows = []
+    for number, path in enumerate(sorted((root / "coco/train2014").iterdir())[:5]):
+        Image.open(path).resize((200, 150)).save(tmp_path / f"{number}.webp")
+        rows.append([f"{number}.webp", "Why?", "no", "train" if number else "val"])
+    table = write_table(tmp_path / "t.csv", ["image", "question", "answer", "split"], rows)
+    assert (
+        "captioner was trained on 1 of the 1 val images or on copies"
+        in fit(table, f"--model.captioner={captioner}").error()
+    )
+    error = evaluate("test", vqa, "--dataset", table).error()
+    assert "model was trained on 5 of the 5 test images or on copies" in error and "0.webp" in error
+    evaluate("test", vqa, "--dataset", table, "--data.match_looks=false").ok()
+
+
+def test_one_likeness_among_many_photos_is_left_out_of_the_score(evaluate, captioner, root, tmp_path):
+    write_scenes(tmp_path / "data", ["coco"], {"train": 96, "val": 120})
+    trained, scored = (min((tmp_path / "data/coco" / name).iterdir()) for name in ("train2014", "val2014"))
+    Image.open(trained).resize((99, 99)).save(scored)
+    run = evaluate("validate", captioner, "--dataset=coco", f"--data.root={tmp_path / 'data'}").ok()
+    assert f"trained on: {scored}" in run.err and run.out.splitlines()[1].endswith(" 119")

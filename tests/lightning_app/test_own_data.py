@@ -10,8 +10,10 @@ import torch
 from PIL import Image
 
 import vqa_enrich
+from lightning_app.cli import TrainingCLI
+from lightning_app.vqa import VQAModule
 from tests.own_files import rows_of, write_table
-from tests.processes import same_weights, weights_in
+from tests.processes import logged, same_weights, weights_in
 from vqa_enrich.checkpoint import Checkpoint
 
 COLUMNS = ["image", "question", "answer"]
@@ -24,7 +26,9 @@ def test_both_models_train_on_tables_and_the_run_has_a_report(cli, fit, own, tmp
     run = fit(own / "questions.csv", "--trainer.max_epochs=3", "--data.val_share=0.3")
     assert "images of captions.csv" in run.ok().err
     page, scores = (run.run_folder() / "report.html").read_text(), run.scores()["val"]
-    assert re.search(rf"how many \(\d+\)</th><td[^>]*>{scores['question_type/how many']:.2f}", page)
+    assert re.search(
+        rf"how many</th><td[^>]*>{scores['question_type/how many']:.2f}</td><td[^>]*>[\d.]+ to [\d.]+<", page
+    )
     curve = re.search(r'val/accuracy</figcaption>.*?points="(.*?)"', page, re.DOTALL)[1]
     assert len(curve.split()) == 3
     right, wrong = page.split("Right answers")[1].split("Wrong answers")
@@ -95,13 +99,56 @@ def test_photos_in_other_forms_train_the_same_weights(fit, own_copy):
     assert same_weights(weights(), clean)
 
 
-def test_a_resized_copy_of_a_public_photo_is_still_a_leak(fit, root, captioner, tmp_path):
+def test_a_public_photo_that_was_cropped_is_known_by_its_name(evaluate, root, vqa, tmp_path):
     rows = []
     for path in sorted((root / "coco/train2014").iterdir())[:4]:
-        Image.open(path).resize((99, 99)).save(tmp_path / path.name)
+        Image.open(path).crop((0, 0, 99, 99)).save(tmp_path / path.name)
         rows.append([path.name, "Why?", "no"])
-    table = write_table(tmp_path / "t.csv", COLUMNS, rows)
-    assert "The captioner was trained on" in fit(table, f"--model.captioner={captioner}").error()
+    assert (
+        "trained on 4 of the 4"
+        in evaluate("test", vqa, "--dataset", write_table(tmp_path / "t.csv", COLUMNS, rows)).error()
+    )
+
+
+def test_signs_tell_answers_apart_in_training_and_its_score(fit, own_copy):
+    rows = [[f"photos/scène {n}.jpg", "Which?", *(("A+", "train") if n < 16 else ("A-", "val"))] for n in range(24)]
+    run = fit(write_table(own_copy / "t.csv", [*COLUMNS, "split"], rows), "--model.network.use_caption=false")
+    assert run.scores()["val"]["accuracy"] == 0
+
+
+def test_a_fit_says_what_it_took_and_left_out(fit, own_copy):
+    answers = ["A+", "A+", "a +", "A-", "B", "B"]
+    rows = [[f"photos/scène {number // 2}.jpg", "Which?", answer] for number, answer in enumerate(answers)]
+    options = ["--data.train_on_val=true", "--data.drop_bad_rows=true"]
+    table = write_table(own_copy / "t.csv", COLUMNS, [*rows, ["absent.jpg", "Why?", "no"]])
+    log = fit(table, *options, "--model.network.use_caption=false", "--model.network.max_answers=2").ok().err
+    assert "Took 6 rows on 3 photos" in log and "has 1 bad row" in log
+    assert "with 2 answers. Left out: 1 rarer answers past network.max_answers=2, and so 1 questions" in log
+
+    rows = [[f"photos/scène {number}.jpg", "a dog " * words] for number, words in enumerate([25, 25, 70])]
+    table = write_table(own_copy / "captions.csv", ["image", "caption"], rows)
+    run = fit(table, *options, "--model.network.search.max_words=30")
+    assert "3 captions of 3 photos, with 2 words" in run.ok().err and "the ends of 1 captions" in run.err
+    assert Checkpoint.read(run.run_folder() / "checkpoints/final.ckpt").settings().search.max_words == 100
+
+
+@pytest.mark.parametrize("caption", ["एक नीला वृत्त", "一个蓝色的圆", "วงกลมสีน้ำเงิน"])
+def test_a_caption_in_another_script_is_written_as_it_was_typed(fit, own_copy, tmp_path, caption):
+    table = write_table(
+        own_copy / "captions.csv", ["image", "caption"], [[f"photos/scène {n}.jpg", caption] for n in range(8)]
+    )
+    options = ["--trainer.max_epochs=60", "--model.optimization.learning_rate=0.01", "--model.self_critical.share=0"]
+    fit(table, *options, "--data.train_on_val=true").ok()
+    assert vqa_enrich.load(tmp_path / "runs/captioner.ckpt").caption(own_copy / "photos/scène 9.jpg") == caption
+
+
+def test_a_photo_with_very_many_questions_spreads_over_batches(fit_args, own_copy, tmp_path, monkeypatch):
+    rows = [[f"photos/scène {n if n < 4 else 0}.jpg", f"Is it {n % 7}?", str(n % 7)] for n in range(1500)]
+    table, batches, loss = write_table(own_copy / "t.csv", COLUMNS, rows), [], VQAModule.loss
+    monkeypatch.setattr(VQAModule, "loss", lambda self, batch: batches.append(batch.questions) or loss(self, batch))
+    TrainingCLI(fit_args(table, tmp_path, "--model.network.use_caption=false", "--data.train_on_val=true"))
+    assert len(batches) == 4 and max(map(len, batches)) <= 8 * 64
+    assert sorted(torch.cat(batches).tolist()) == list(range(1500))
 
 
 @pytest.fixture
@@ -154,3 +201,59 @@ def test_a_vqa_model_starts_from_a_checkpoint_and_learns_new_answers(cli, fit, r
     model = vqa_enrich.load(run / "checkpoints/last.ckpt")
     assert {"crimson", "disc"} <= {model.ask(renamed / image, text).answer for image, text, _ in rows_of(table)[:120]}
     assert "--start_from" in fit(table, f"--ckpt_path={vqa}").error()
+
+
+@pytest.mark.parametrize("options", [[], ["--data.val_share=0.3"]])
+def test_the_starting_weights_stay_unless_training_beats_them(cli, fit, own, vqa, photos, tmp_path, options):
+    ruinous = ["--model.optimization.learning_rate=5", "--trainer.max_epochs=2"]
+    start = shutil.copy(vqa, tmp_path / "start.ckpt")
+    run = fit(own / "questions.csv", f"--start_from={start}", *options, *ruinous)
+    folder, before = run.run_folder(), Checkpoint.read(vqa)
+    assert (
+        "keeps the starting weights" in run.err and f"was {run.scores()['val']['accuracy']:.2f} at the start" in run.err
+    )
+    assert same_weights(weights_in(folder, "best"), before.weights) and not same_weights(
+        weights_in(folder, "trained"), before.weights
+    )
+    assert vqa_enrich.load(tmp_path / "runs/vqa.ckpt").ask(photos[0], "Why?") == vqa_enrich.load(vqa).ask(
+        photos[0], "Why?"
+    )
+
+    start.unlink()
+    assert "keeps the starting weights" in cli("fit", "--resume", folder, "--trainer.max_epochs=3").ok().err
+
+
+def test_trained_weights_that_beat_the_start_are_kept(fit, renamed, vqa):
+    (table := renamed / "t.csv").write_text(
+        re.sub(r",(yes|no)\n", ",perhaps\n", (renamed / "questions.csv").read_text())
+    )
+    run = fit(table, f"--start_from={vqa}", "--trainer.max_epochs=6", "--model.optimization.learning_rate=0.05")
+    assert "keeps the starting" not in run.ok().err
+    assert "perhaps" in Checkpoint.read(run.run_folder() / "checkpoints/best.ckpt").manifest.vocabularies["answers"]
+
+
+def test_both_stages_of_a_started_captioner_take_the_lower_rate(fit, own, captioner):
+    monitor = '--trainer.callbacks={"class_path": "lightning.pytorch.callbacks.LearningRateMonitor"}'
+    options = ["--trainer.max_epochs=2", "--model.self_critical.share=0.5", "--trainer.log_every_n_steps=1", monitor]
+    run = fit(own / "captions.csv", f"--start_from={captioner}", "--data.train_on_val=true", *options)
+    rates = logged(run.run_folder(), "lr-Adam/pg1")
+    assert (rates[0], rates[3]) == pytest.approx((0.2 * 2e-3, 0.2 * 4e-5))
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new", "cause"),
+    [
+        ("questions.csv", ",red", ",crimson", "lacks (crimson)"),
+        ("questions.csv", ",yes", ",no", "other rows"),
+        ("captions.csv", "red", "crimson", "lacks (crimson)"),
+    ],
+)
+def test_a_run_does_not_go_on_with_a_table_that_has_changed(cli, fit, own_copy, captioner, name, old, new, cause):
+    options = [f"--model.captioner={captioner}"] * (name == "questions.csv")
+    folder, text = fit(own_copy / name, "--data.val_share=0.2", *options).run_folder(), (own_copy / name).read_text()
+    (own_copy / name).write_text(text.replace(old, new))
+    error = cli("fit", "--resume", folder, "--trainer.max_epochs=2").error()
+    assert cause in error and "--start_from" in error
+    header, *rows = text.splitlines()
+    (own_copy / name).write_text("\n".join([header, *rows[::-1]]))
+    cli("fit", "--resume", folder, "--trainer.max_epochs=2").ok()

@@ -183,7 +183,7 @@ def test_two_ranks_fine_tune_and_train_on_rewards(on_ranks, recipe_args, recipe,
 
 def test_a_blind_model_encodes_no_image_and_a_frozen_one_stores_no_encoder(cli, recipe_args, cold_cache):
     cli(*recipe_args("vqa", "question_only", 1)).ok()
-    assert [folder.name for folder in cold_cache.iterdir()] == ["digests"]
+    assert {folder.name for folder in cold_cache.iterdir()} == {"digests", "looks"}
     weights = Checkpoint.read(
         cli(*recipe_args("captioner", "cnn_lstm", 1)).run_folder() / "checkpoints/best.ckpt"
     ).weights

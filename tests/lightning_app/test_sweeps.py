@@ -139,10 +139,12 @@ def quick_trials(monkeypatch):
         def __init__(self, command, **_):
             options = dict(option.partition("=")[::2] for option in command)
             self.folder, self.fails = Path(options["--resume"]), "--typo" in options
+            self.captioner = options.get("--model.captioner", f"the link's target at {self.folder.name}")
             tried.append(float(options["--model.optimization.learning_rate"]))
 
         def wait(self):
-            (self.folder / "config.yaml").write_text(str(tried[-1]))
+            config = {"model": {"init_args": {"rate": tried[-1], "captioner": self.captioner}}}
+            (self.folder / "config.yaml").write_text(yaml.safe_dump(config))
             (self.folder / "scores.json").write_text(json.dumps({"val": {"cider": -abs(math.log10(tried[-1]) + 3)}}))
             return 2 * self.fails
 
@@ -160,7 +162,8 @@ def test_more_trials_are_new_ones_and_bayes_closes_in(cli, sweep_file, quick_tri
     assert [len(cli(*args, f"--trials={count}").ok().out.splitlines()) for count in (4, 30)] == [6, 32]
     assert len(quick_trials) == 30 and len(set(quick_trials)) > 27
     misses = [abs(math.log10(rate) + 3) for rate in quick_trials]
-    assert float((tmp_path / "sweep/best.yaml").read_text()) == quick_trials[misses.index(min(misses))]
+    best = yaml.safe_load((tmp_path / "sweep/best.yaml").read_text())["model"]["init_args"]
+    assert best == {"rate": quick_trials[misses.index(min(misses))], "captioner": "the link's target at trial-3"}
     assert (sum(miss < 0.5 for miss in misses[10:]) > 6) == (method == "bayes")  # chance gives 2.5
 
 

@@ -34,7 +34,10 @@ def test_a_run_reports_its_best_epoch(request, run, score):
         epochs = [float(row[f"val/{score}"]) for row in csv.DictReader(file) if row[f"val/{score}"]]
     reported = outcome.scores()["val"][score]
     assert reported == pytest.approx(max(epochs))
-    assert [score, f"{reported:.2f}"] in [line.split() for line in outcome.out.splitlines()]
+    low, high, count = (outcome.scores()["val"][f"{part}/{score}"] for part in ("low", "high", "count"))
+    assert low < reported < high and count == (17 if score == "cider" else 149)
+    row = f"{score} {reported:.2f} {low:.1f} to {high:.1f} {count:.0f}"
+    assert row.split() in [line.split() for line in outcome.out.splitlines()]
     assert len(outcome.out.splitlines()) < 10 and "Epoch 0" in outcome.err
 
 
@@ -117,16 +120,8 @@ def test_a_model_without_captions_needs_no_captioner(cli, fit, photos, tmp_path)
     assert "without a captioner" in cli("caption", tmp_path / "runs/vqa.ckpt", photos[0]).error()
 
 
-def test_the_link_follows_the_latest_run_and_replaces_no_ones_file(fit, tmp_path):
-    link = tmp_path / "runs/captioner.ckpt"
-    link.parent.mkdir()
-    link.write_text("mine")
-    for _ in range(2):
-        assert fit("coco").run_folder() in link.resolve().parents
-    assert [path.read_text() for path in link.parent.glob("*-replaced-*/*")] == ["mine"]
-    latest = link.resolve()
-    fit("coco", "--run.link=null", "--run.name=trial").ok()
-    assert link.resolve() == latest
+def test_no_run_overwrites_another(fit):
+    fit("coco", "--run.name=trial").ok()
     assert "no run overwrites another" in fit("coco", "--run.name=trial").error()
 
 

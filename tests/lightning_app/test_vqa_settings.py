@@ -1,8 +1,13 @@
-"""Captions from a file, training on val too, and multiple choice."""
+"""Captions from a file, training on val too, multiple choice, and settings of null."""
 
 import json
+from functools import reduce
 from pathlib import Path
 
+import pytest
+import yaml
+
+from lightning_app.main import main
 from lightning_app.recipes import data_config
 from vqa_enrich.checkpoint import Checkpoint
 
@@ -58,7 +63,7 @@ def test_a_captioner_trained_on_val_too_is_scored_on_test(fit):
     assert list(fit("flickr8k", "--data.train_on_val=true").scores()) == ["test"]
 
 
-def test_a_multiple_choice_answer_is_the_best_on_offer(cli, evaluate, vqa, vqa_run, own_root, photos):
+def test_a_multiple_choice_answer_is_the_best_on_offer(cli, fit, evaluate, vqa, vqa_run, own_root, photos):
     content = json.loads((own_root / "vqa1/OpenEnded_mscoco_val2014_questions.json").read_text())
     truths = json.loads((own_root / "vqa1/mscoco_val2014_annotations.json").read_text())["annotations"]
     path = own_root / "vqa1/MultipleChoice_mscoco_val2014_questions.json"
@@ -72,11 +77,26 @@ def test_a_multiple_choice_answer_is_the_best_on_offer(cli, evaluate, vqa, vqa_r
     path.write_text(json.dumps(content))
     chosen = predictions(evaluate, vqa, *options)
     for question, free, offered in zip(content["questions"], predictions(evaluate, vqa), chosen, strict=True):
-        assert offered["answer"] in question["multiple_choices"][1:]
-        assert offered == free or free["answer"] not in question["multiple_choices"]
+        assert offered["answer"] in question["multiple_choices"]
+        assert offered["answer"] in (free["answer"], "zebra") or free["answer"] not in question["multiple_choices"]
     accuracy = float(evaluate("validate", vqa, *options).ok().out.splitlines()[1].split()[1])
     assert accuracy > vqa_run.scores()["val"]["accuracy"] + 1
 
     first = content["questions"][0]
     asked = cli("ask", vqa, photos[0], first["question"], "--choices", *first["multiple_choices"])
     assert asked.ok().out.strip() == chosen[0]["answer"]
+
+    plain = fit("vqa1", "--model.network.use_caption=false", "--model.network.match_answers=false").run_folder()
+    assert "zebra" not in {row["answer"] for row in predictions(evaluate, plain / "checkpoints/best.ckpt", *options)}
+
+
+@pytest.mark.parametrize("spelling", [["{}", "null"], ["{}", "None"], ["{}=NULL"], ["{}=~"], ["{}=null"]])
+def test_null_is_null_however_it_is_typed(fit_args, tmp_path, capsys, spelling):
+    names = ["model.network.sentence.name", "model.network.encoder.revision", "model.captioner", "data.holdout"]
+    names += ["run.link", "start_from", "resume"]
+    options = [part.format(f"--{name}") for name in names for part in spelling]
+    with pytest.raises(SystemExit):
+        main(fit_args("vqa1", tmp_path, *options, "--print_config"))
+    config = yaml.safe_load(capsys.readouterr().out)
+    for name in names:
+        assert reduce(lambda part, key: part.get("init_args", part)[key], name.split("."), config) is None, name

@@ -2,8 +2,11 @@
 
 import http.client
 import os
+import select
 import shutil
 import signal
+import socket
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
@@ -15,7 +18,7 @@ from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
 import vqa_enrich
-from tests.processes import Process
+from tests.processes import Process, impatience
 
 QUESTION = "What color is the circle?"
 MARKUP = '<img src=x onerror="document.title=1"> {{7*7}} ${7*7}?'
@@ -34,7 +37,7 @@ class Server(NamedTuple):
 def server(vqa, tmp_path_factory):
     folder = tmp_path_factory.mktemp("server")
     (temporary := folder / "tmp").mkdir()
-    process = Process(["serve", vqa, "--port=0"], folder / "log", {"TMPDIR": str(temporary)}, None)
+    process = Process(["serve", vqa, "--port=0"], folder / "log", {"TMPDIR": str(temporary)}, impatience)
     try:
         process.wait_until(lambda: process.printed().endswith("\n"))
         yield Server(process.printed().strip(), temporary)
@@ -90,6 +93,24 @@ def test_bad_requests_are_refused_with_their_cause(server, photos, tmp_path):
     connection.request("POST", "/api/ask", headers={"Content-Length": "102000000"})  # and none of it is sent
     reply = connection.getresponse()
     assert (reply.status, b"100 MB" in reply.read()) == (413, True)
+
+
+@pytest.mark.parametrize("route", ["/api/ask", "/gradio_api/upload"])
+@pytest.mark.parametrize("drips", [False, True])
+def test_an_upload_that_stalls_or_drips_is_closed(server, photos, route, drips):
+    host = server.address.removeprefix("http://")
+    head = f"POST {route} HTTP/1.1\r\nHost: {host}\r\nContent-Length: 90000\r\n"
+    head += "Content-Type: multipart/form-data; boundary=b\r\n\r\n"
+    part = '--b\r\nContent-Disposition: form-data; name="image"; filename="a.jpg"\r\n\r\n'
+    with socket.create_connection(("127.0.0.1", int(host.partition(":")[2])), timeout=60) as client:
+        client.sendall((head + part).encode())
+        deadline = time.monotonic() + 60
+        while drips and not select.select([client], [], [], 0.3)[0]:
+            assert time.monotonic() < deadline
+            client.sendall(b"x")
+        reply = client.makefile("rb").read()  # to the connection's end
+    assert reply.startswith(b"HTTP/1.1 408") and b"stalled" in reply
+    assert server.post("caption", photos[0]).ok
 
 
 def test_a_port_in_use_is_named(cli, server, vqa):

@@ -11,6 +11,7 @@ from pycocoevalcap.rouge.rouge import Rouge
 
 from vqa_enrich.metrics.accumulators import CaptionScores, TokenAccuracy
 from vqa_enrich.metrics.captions import caption_scores
+from vqa_enrich.metrics.intervals import flat, values_of
 from vqa_enrich.tokens import join_tokens, tokenize
 
 sentences = st.lists(st.sampled_from(["a", "dog", "runs", "on", "grass"]), min_size=1, max_size=12).map(" ".join)
@@ -38,6 +39,35 @@ def test_a_written_caption_is_scored_as_the_generated_tokens(tokens):
     assert tokenize(join_tokens(tokens)) == tokens
 
 
+OTHER_SCRIPTS = {
+    "एक नीला वृत्त।": "एक नीला वृत्त",
+    "நீல வட்டம்": "நீல வட்டம்",
+    "دَائِرَةٌ زَرْقَاءُ\u061f": "دَائِرَةٌ زَرْقَاءُ",
+    "می\u200cدود": "می\u200cدود",
+    "一个蓝色的圆\uff0c在T恤上。": "一 个 蓝 色 的 圆 在 t 恤 上",
+    "青いボール2つ": "青 い ボ ー ル 2 つ",
+    "สีน้ำเงิน": "สี น้ ำ เ งิ น",
+    "파란 원": "파란 원",
+    "¿Qué es «esto»?": "qué es esto",
+}
+
+
+@pytest.mark.parametrize(("text", "tokens"), OTHER_SCRIPTS.items())
+def test_words_of_other_scripts(text, tokens):
+    assert tokenize(text) == tokens.split()
+
+
+@given(st.lists(st.sampled_from(sorted({token for line in OTHER_SCRIPTS.values() for token in line.split()}))))
+def test_tokens_of_other_scripts_survive_being_written(tokens):
+    assert tokenize(join_tokens(tokens)) == tokens
+
+
+def test_a_chinese_caption_that_is_nearly_right_scores_nearly_all():
+    assert caption_scores(["一只黑色的狗在草地上跑"], [["一只白色的狗在草地上跑。"]])["bleu1"].value == pytest.approx(
+        1000 / 11
+    )
+
+
 def test_invisible_differences_change_no_token():
     assert tokenize("cafe\u0301\u00a0door\x00") == ["caf\u00e9", "door"]
 
@@ -49,7 +79,7 @@ def test_tokens_are_never_blank(text):
 
 @given(corpora)
 def test_scores_equal_pycocoevalcap(corpus):
-    ours = caption_scores(*zip(*corpus, strict=True))
+    ours = values_of(flat(caption_scores(*zip(*corpus, strict=True))))
     results = {image: [caption] for image, (caption, _) in enumerate(corpus)}
     references = {image: texts for image, (_, texts) in enumerate(corpus)}
     assert ours["rouge_l"] == pytest.approx(100 * Rouge().compute_score(references, results)[0])
@@ -65,25 +95,25 @@ def test_scores_equal_pycocoevalcap(corpus):
 def test_bleu_equals_sacrebleu_on_the_same_tokens(corpus):
     captions, *columns = zip(*corpus, strict=True)
     theirs = sacrebleu.corpus_bleu(captions, columns, smooth_method="none", tokenize="none").score
-    assert caption_scores(captions, list(zip(*columns, strict=True)))["bleu4"] == pytest.approx(theirs)
+    assert caption_scores(captions, list(zip(*columns, strict=True)))["bleu4"].value == pytest.approx(theirs)
 
 
 def test_an_empty_caption_scores_zero():
-    assert set(caption_scores(["", "..."], [["a dog"], ["a cat", ""]]).values()) == {0}
+    assert {score.value for score in caption_scores(["", "..."], [["a dog"], ["a cat", ""]]).values()} == {0}
 
 
 @given(corpora, st.data())
 def test_the_metric_scores_the_whole_set_in_any_order_and_counts_a_repeat_once(corpus, data):
     metric = CaptionScores()
     for image in data.draw(st.permutations([*range(len(corpus)), 0])):
-        metric.update([image], [corpus[image][0]], [corpus[image][1]])
-    assert {name: float(value) for name, value in metric.compute().items()} == caption_scores(
-        *zip(*corpus, strict=True)
+        metric.update([image], [corpus[image][0]], [corpus[image][1]], [image])
+    assert {name: float(value) for name, value in metric.compute().items()} == flat(
+        caption_scores(*zip(*corpus, strict=True))
     )
 
 
 def test_token_accuracy_is_over_all_tokens():
     metric = TokenAccuracy()
-    metric.update(["a", "b"], torch.tensor([1, 6]), torch.tensor([2, 8]))
-    metric.update(["a"], torch.tensor([1]), torch.tensor([2]))
-    assert metric.compute() == 70
+    metric.update(["a", "b"], torch.tensor([1, 6]), torch.tensor([2, 8]), [0, 1])
+    metric.update(["a"], torch.tensor([1]), torch.tensor([2]), [0])
+    assert metric.compute()["token_accuracy"] == 70

@@ -6,11 +6,12 @@ import torch
 
 from vqa_enrich.knowledge.index import KnowledgeSettings
 from vqa_enrich.nmn.answer_classes import commonest_answers
+from vqa_enrich.nmn.choices import offer_of
 from vqa_enrich.nmn.copying import CaptionCopy
 from vqa_enrich.nmn.inputs import EncodedQuestions, FrozenVectors, SoftTargets, distinct_leaves, nmn_vocabularies
 from vqa_enrich.nmn.layouts import Layout
 from vqa_enrich.nmn.modules import ModuleSettings
-from vqa_enrich.nmn.network import NMN
+from vqa_enrich.nmn.network import NMN, Trace
 from vqa_enrich.nmn.open_modules import Leaves
 from vqa_enrich.nmn.ranking import Ranking
 from vqa_enrich.nmn.sentences import SentenceSettings
@@ -215,7 +216,8 @@ def test_targets_are_shares_of_ten_answers_or_of_one():
     assert nmn.answers == ["2", "yes", "red"]
     answers = [["Two"] * 2 + ["2"] * 4 + ["red."] * 3 + ["unheard of"], ["yes"], ["unheard of"], []]
     expected = torch.tensor([[0.6, 0, 0.3], [0, 1, 0], [0, 0, 0], [0, 0, 0]])
-    torch.testing.assert_close(SoftTargets(nmn, answers).batch(np.arange(4)), expected)
+    torch.testing.assert_close(SoftTargets(nmn, answers, as_typed=False).batch(np.arange(4)), expected)
+    assert SoftTargets(nmn, [["-2"], ["2.0"]], as_typed=True).batch(np.arange(2))[:, 0].tolist() == [0, 1]
 
 
 def test_a_question_without_articles_is_read_from_zeros():
@@ -236,12 +238,26 @@ def test_a_question_without_articles_is_read_from_zeros():
     ],
 )
 def test_answers_are_ranked_among_those_on_offer(choices, ranked):
-    ranking = Ranking(network(), torch.tensor([[1.0, 3.0, 2.0], [3.0, 2.0, 1.0]]), [choices, []])
+    nmn, trace = network(), Trace(torch.tensor([[1.0, 3.0, 2.0], [3.0, 2.0, 1.0]]), None, None, [], None)
+    ranking = Ranking(nmn, trace, [offer_of(nmn, given, as_typed=True) for given in (choices, [])], {})
     found, free = ranking.best(5)
     assert [answer for answer, _ in free] == ["2", "yes", "red"]
     assert [answer for answer, _ in found] == ranked
     assert sum(confidence for _, confidence in found) == pytest.approx(1)
     assert ranking.best(1)[0] == found[:1]
+
+
+@pytest.mark.parametrize("seen", ["okapi", "zebra", "red"])
+def test_a_new_choice_wins_where_the_photo_fits_it(seen):
+    nmn, vectors = network(), {"red": torch.eye(8)[2], "okapi": torch.eye(8)[3], "zebra": torch.eye(8)[4]}
+    trace = Trace(torch.tensor([[1.0, 3.0, 9.0]]), None, None, [3 * vectors[seen][None]], torch.zeros(1, 8))
+    ranked = Ranking(
+        nmn,
+        trace,
+        [offer_of(nmn, ["okapi", "a zebra", "the red"], as_typed=True)],
+        vectors | {"a zebra": vectors["zebra"]},
+    ).best(5)[0]
+    assert len(ranked) == 3 and ranked[0].answer.endswith(seen)
 
 
 def test_copying_favours_the_share_of_an_answers_words_that_the_caption_has():

@@ -6,7 +6,9 @@ from hypothesis import strategies as st
 
 from vqa_enrich.metrics.accumulators import VQAAccuracy
 from vqa_enrich.metrics.answers import normalize_answer
-from vqa_enrich.metrics.vqa import credit
+from vqa_enrich.metrics.intervals import values_of
+from vqa_enrich.metrics.typed_answers import plain_answer
+from vqa_enrich.metrics.vqa import Graded, credit
 
 
 @pytest.mark.parametrize(
@@ -60,11 +62,48 @@ def test_an_answer_matches_itself(answer):
     assert credit(answer, [answer]) == credit(answer, [answer] * 9 + ["other"]) == 1
 
 
+@pytest.mark.parametrize(
+    "answers",
+    [
+        ("A+", "A-", "A", "+", "-", "AB+"),
+        ("-5", "5", "+5", ".5", "0.5", "50", "05", "5%", "$5", "5!", "5\u00b2", "52"),
+        ("<18", ">18", "<=18", "18", "1.8", "1,8", "1 8", "1/8", "1-8", "1:8"),
+        ("None", "0", "no", "NA", "N/A", "vitamin A", "vitamin", "A positive", "positive", "C", "C++", "C#"),
+        ("नीला", "नाली", "résumé", "resume", "now here", "nowhere"),
+    ],
+)
+def test_answers_that_a_user_tells_apart(answers):
+    assert len(set(map(plain_answer, answers))) == len(answers)
+
+
+@pytest.mark.parametrize(
+    "answers",
+    [
+        ("2", "2.0", " 2.00 ", "Two", "2."),
+        ("10", "10.0", "ten"),
+        ("-0.5", "\u22120.50", "- 0.5"),
+        ("yes", "Yes.", "TRUE"),
+        ("A+", "a +"),
+        ("3 cm, left", "3cm ,left", "3\u00a0CM,\tLeft"),
+        ("caf\u00e9's", "Cafe\u0301\u2019s"),
+    ],
+)
+def test_answers_that_a_user_takes_for_one(answers):
+    assert len(set(map(plain_answer, answers))) == 1
+
+
+@given(st.text("ab1.0+- ", min_size=1), st.sampled_from([" ", "  ", "\t", "\u00a0"]))
+def test_case_and_the_width_of_spaces_change_no_answer(answer, space):
+    assert credit(space + answer.upper().replace(" ", space), [answer], as_typed=True) == 1
+
+
 def test_the_metric_reports_by_type_and_counts_a_repeat_once():
-    metric = VQAAccuracy()
-    metric.update([1, 2], ["yes", "no"], [["yes"], ["yes"]], ["yes/no", "yes/no"], ["is the", "are"])
-    metric.update([3, 1], ["2", "yes"], [["two"], ["yes"]], ["number", "yes/no"], ["how many", "is the"])
-    assert {name: round(float(value)) for name, value in metric.compute().items()} == {
+    metric, first = VQAAccuracy(), Graded(1, 1, "yes/no", "is the", 0)
+    metric.update([1, 2], [first, Graded(0, 1, "yes/no", "are", 0)])
+    metric.update([3, 1], [Graded(1, 1, "number", "how many", 1), first])
+    scores = {name: round(float(value)) for name, value in metric.compute().items()}
+    assert (scores["count/accuracy"], scores["count/accuracy/yes/no"]) == (3, 2)
+    assert values_of(scores) == {
         "accuracy": 67,
         "accuracy/yes/no": 50,
         "accuracy/number": 100,

@@ -17,7 +17,7 @@ from vqa_enrich.captioning.lstm import LSTMDecoder
 from vqa_enrich.captioning.search import MAX_CAPTION_WORDS, SearchSettings, beam_search, sample
 from vqa_enrich.captioning.transformer import TransformerDecoder
 from vqa_enrich.errors import UserError, require_positive
-from vqa_enrich.tokens import join_tokens, tokenize
+from vqa_enrich.tokens import Tokenizer, join_tokens, tokenize
 from vqa_enrich.vision.encoder import EncoderSettings, TunedEncoder
 from vqa_enrich.vision.standardize import Standardize
 from vqa_enrich.vocabulary import END, PAD, START, Vocabulary, WordPieces, frequent_words
@@ -54,6 +54,8 @@ class NextWords(NamedTuple):
 
 
 class Captioner(nn.Module):
+    tokenizer: Tokenizer = "unicode"  # a checkpoint may name another
+
     def __init__(self, settings: CaptionerSettings, vocabularies: Mapping[str, Sequence[str]], channels: int) -> None:
         super().__init__()
         self.settings, self.vocabularies, self.channels = settings, vocabularies, channels
@@ -64,7 +66,7 @@ class Captioner(nn.Module):
         self.decoder = decoder(settings.decoder, len(self.words), settings.encoder.rows, channels)
 
     def encode_caption(self, caption: str) -> list[int]:
-        return [START, *self.words.encode(tokenize(caption))[:MAX_CAPTION_WORDS], END]
+        return [START, *self.words.encode(tokenize(caption, self.tokenizer))[:MAX_CAPTION_WORDS], END]
 
     def see(self, images: Tensor) -> Tensor:
         """The frozen encoder's features, or pixels for our own -> standardised [images, rows, channels]."""
@@ -90,20 +92,24 @@ class Captioner(nn.Module):
         return self._texts(sample(self.decoder, features, draws.to(features.device), temperature)[:, 0])
 
     def _texts(self, captions: Tensor) -> list[str]:
-        return [join_tokens(self.words.decode(caption)) for caption in captions.tolist()]
+        return [join_tokens(self.words.decode(caption), self.tokenizer) for caption in captions.tolist()]
 
 
 def caption_vocabulary(
     settings: CaptionerSettings, captions: Iterable[str], bert: PretrainedBert | None = None
 ) -> list[str]:
     texts = [bert.pieces.split(words) if bert else words for words in map(tokenize, captions)]
-    words = frequent_words(texts, settings.min_word_count or _count_that_keeps_most(texts))
+    words = usual_words(settings, texts)
     if not words:
         raise UserError(
             f"No word occurs {settings.min_word_count or 1} times in the training captions. "
             "Add captions, or lower --model.network.min_word_count."
         )
     return words
+
+
+def usual_words(settings: CaptionerSettings, texts: Sequence[Sequence[str]]) -> list[str]:
+    return frequent_words(texts, settings.min_word_count or _count_that_keeps_most(texts))
 
 
 def untrained_captioner(

@@ -48,6 +48,7 @@ class FrozenCaptioner:
         return {
             "weights": self._weights_digest,
             "words": digest([msgspec.json.encode(manifest.vocabularies)]),
+            "tokenizer": manifest.tokenizer,
             "settings": manifest.settings,
             "encoder": self.encoder.identity if self.encoder else PREPROCESSING_VERSION,
             "generation": _GENERATION_VERSION,

@@ -10,7 +10,7 @@ from typing import Protocol, Self, TypeVar
 import torch
 from torch import Tensor
 
-from vqa_enrich.errors import UserError, require_positive
+from vqa_enrich.errors import UserError, not_finite, require_positive
 from vqa_enrich.vocabulary import END, PAD, START, UNKNOWN
 
 MAX_CAPTION_WORDS = 100
@@ -80,6 +80,8 @@ def beam_search(decoder: StepwiseDecoder[State], features: Tensor, settings: Sea
         finished = finished[image, parents] | (token == END) | scores.isinf()
         if finished.all():
             break
+    if not scores[:, 0].isfinite().all():
+        raise not_finite()
     return captions[:, 0, 1:]
 
 
@@ -98,6 +100,7 @@ def sample(decoder: StepwiseDecoder[State], features: Tensor, draws: Tensor, tem
         logits, state = decoder.step(state, captions[-1])
         cumulative = _only_allowed(logits.float() / temperature, words, draws.shape[2] - 1).softmax(2).cumsum(2)
         tokens = torch.searchsorted(cumulative, (1 - draw) * cumulative[:, :, -1:]).squeeze(2)
+        tokens.clamp_(max=logits.shape[2] - 1)  # NaN lies past the last word, and the loss will tell of it
         captions.append(tokens.masked_fill(finished, PAD))
         finished |= tokens == END
         if finished.all():

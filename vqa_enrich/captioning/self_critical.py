@@ -16,7 +16,7 @@ from vqa_enrich.captioning.search import sample
 from vqa_enrich.errors import UserError, require_fraction, require_positive
 from vqa_enrich.metrics.cider import CiderD
 from vqa_enrich.metrics.ngrams import Sentences, Tokens
-from vqa_enrich.tokens import tokenize
+from vqa_enrich.tokens import Tokenizer, tokenize
 from vqa_enrich.vocabulary import PAD, START
 
 _END = "<end>"
@@ -50,15 +50,19 @@ class SelfCriticalSettings:
 class Reward:
     """CIDEr-D with the end as a word. Without it, stopping at "with a" earns two common n-grams at no cost."""
 
-    def __init__(self, training_captions: Iterable[Sequence[str]]) -> None:
+    def __init__(self, training_captions: Iterable[Sequence[str]], tokenizer: Tokenizer = "unicode") -> None:
         """Takes each training image's captions, which set the n-grams' weights."""
-        self._cider = CiderD(Sentences(map(_with_ends, training_captions)))
+        self._tokenizer: Tokenizer = tokenizer
+        self._cider = CiderD(Sentences(map(self._with_ends, training_captions)))
 
     def __call__(self, drawn: Sequence[Sequence[Tokens]], references: Sequence[Sequence[str]]) -> Tensor:
         """Takes each image's captions as words, and its references as text. Gives [images, captions]."""
         ours = Sentences([[*words, _END]] for captions in drawn for words in captions)
-        theirs = Sentences(texts for texts in map(_with_ends, references) for _ in drawn[0])
+        theirs = Sentences(texts for texts in map(self._with_ends, references) for _ in drawn[0])
         return torch.from_numpy(self._cider.scores(ours, theirs)).float().view(len(drawn), -1)
+
+    def _with_ends(self, texts: Iterable[str]) -> list[Tokens]:
+        return [[*tokenize(text, self._tokenizer), _END] for text in texts]
 
 
 def self_critical_loss(
@@ -93,7 +97,3 @@ def _without_dropout(decoder: nn.Module) -> Iterator[None]:
         yield
     finally:
         decoder.train(was_training)
-
-
-def _with_ends(texts: Iterable[str]) -> list[Tokens]:
-    return [[*tokenize(text), _END] for text in texts]

@@ -10,7 +10,7 @@ from PIL import Image
 
 from vqa_enrich.inference.answering import Answer, Answered, Query
 from vqa_enrich.pages import render
-from vqa_enrich.tokens import join_tokens, tokenize
+from vqa_enrich.tokens import Tokenizer, join_tokens, tokenize
 from vqa_enrich.vision.images import read_preview
 
 _PREVIEW_SIDE = 560
@@ -55,7 +55,7 @@ class Explanation:
     caption_words: list[WeightedWord]  # none if the model doesn't attend to its caption
 
     @classmethod
-    def of(cls, query: Query, answered: Answered) -> Self:
+    def of(cls, query: Query, answered: Answered, tokenizer: Tokenizer) -> Self:
         (answer,), (layout,), trace = answered
         logarithms = []
         if trace.maps:
@@ -68,7 +68,7 @@ class Explanation:
             ModuleMap(name, cells.softmax(0).view(isqrt(len(cells)), -1).cpu().numpy()) for name, cells in logarithms
         ]
         weights = [] if trace.caption_weights is None else trace.caption_weights[0].tolist()
-        words = [join_tokens([word]) for word in tokenize(answer.caption or "")]
+        words = [join_tokens([word]) for word in tokenize(answer.caption or "", tokenizer)]
         name = None if isinstance(query.image, Image.Image) else Path(query.image).name
         photo = read_preview(query.image, _PREVIEW_SIDE)
         return cls(name, photo, query.question, answer, maps, layout.root, list(map(WeightedWord, words, weights)))

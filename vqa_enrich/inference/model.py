@@ -13,11 +13,12 @@ from PIL import Image
 from vqa_enrich import exported
 from vqa_enrich.captioning.frozen import FrozenCaptioner
 from vqa_enrich.checkpoint import Checkpoint
-from vqa_enrich.errors import UserError
+from vqa_enrich.errors import UserError, some_of
 from vqa_enrich.hardware import best_device
 from vqa_enrich.inference.answering import Answer, Answerer, Query
 from vqa_enrich.inference.explanation import Explanation
 from vqa_enrich.inference.viewing import View, Viewer
+from vqa_enrich.nmn.choices import offer_of, scores_new_answers
 from vqa_enrich.nmn.layouts import check_question
 from vqa_enrich.streams import in_batches
 from vqa_enrich.vision.encoder import FrozenEncoder
@@ -49,7 +50,7 @@ class TrainedModel:
                 encoder = FrozenEncoder(network.settings.encoder, place)
                 if (other := captioner and captioner.encoder) and other.identity == encoder.identity:
                     encoder = other
-            tower = encoder.text_tower() if encoder and network.settings.use_open_modules else None
+            tower = encoder.text_tower() if encoder and network.settings.use_text_space else None
             pipeline = Path(self._source, exported.PIPELINE).resolve() if Path(self._source).is_dir() else None
             self._answerer = Answerer(network, place, tower, pipeline, str(index) if index else None)
         self._viewer = self._captioning = Viewer(encoder, captioner, self._lock)
@@ -117,15 +118,17 @@ class TrainedModel:
         query = _or_raise(self._checked(Query(image, question, choices, caption)))
         require_files([image])
         (view,) = map(_or_raise, self._viewer.view([image]))
+        answerer = self._require_answerer()
         with self._lock:
-            answered = self._require_answerer().answer([query], [view])
-        return Explanation.of(query, answered)
+            answered = answerer.answer([query], [view])
+        return Explanation.of(query, answered, answerer.network.tokenizer)
 
     def load_all_parts(self) -> None:
         """Pretrained parts are otherwise fetched and loaded by the first call that needs each."""
         photo = Image.new("RGB", (8, 8))
         if self.answers_questions:  # the text tower is for words that training lacked
-            self.ask(photo, "Is the zyzzyvaq near the dog?", caption=None if self.answers_alone else "a photo")
+            choices = ["zyzzyvaq"] * scores_new_answers(self._require_answerer().network)
+            self.ask(photo, "Is the zyzzyvaq near the dog?", choices, None if self.answers_alone else "a photo")
         else:
             self.caption(photo)
 
@@ -138,8 +141,15 @@ class TrainedModel:
 
     def _checked(self, query: Query) -> Query | UserError:
         """A bad question is given as its error. What no query of this kind could get past is raised."""
-        reads_captions = self._require_answerer().network.settings.use_caption
-        if query.caption is not None and not reads_captions:
+        network = self._require_answerer().network
+        if isinstance(query.choices, str) or not all(isinstance(c, str) and c.strip() for c in query.choices):
+            raise UserError(f"The choices are {query.choices!r}. Give a list of texts, none of them empty.")
+        if (new := offer_of(network, query.choices, as_typed=True).new) and not scores_new_answers(network):
+            raise UserError(
+                f"{self._source} never learnt the answer {some_of(new)}, and has no text tower to score a new one by. "
+                "Leave that out of the choices, or use a model of the default recipe."
+            )
+        if query.caption is not None and not network.settings.use_caption:
             raise UserError(f"{self._source} reads no captions. Leave the caption out.")
         if query.caption is None and not self.answers_alone:
             raise UserError(

@@ -1,20 +1,23 @@
 """The scores as torchmetrics metrics.
 
 Each keeps a row an item and scores all rows at the end, because CIDEr can't be averaged over batches. Rows have
-ids, so an item that a distributed sampler repeats counts once.
+ids, so an item that a distributed sampler repeats counts once. Scores come flat, each with its interval and count.
 """
 
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import msgspec
+import numpy as np
 import torch
 from torch import Tensor
 from torchmetrics import Metric
 from torchmetrics.utilities import dim_zero_cat
 
 from vqa_enrich.metrics.captions import caption_scores
-from vqa_enrich.metrics.vqa import Graded, credit, vqa_scores
+from vqa_enrich.metrics.intervals import Estimate, flat
+from vqa_enrich.metrics.jackknife import jackknife
+from vqa_enrich.metrics.vqa import Graded, vqa_scores
 
 Ids = Sequence[int | str]
 
@@ -42,8 +45,10 @@ class _RowMetric(Metric):
 class CaptionScores(_RowMetric):
     """`bleu1` to `bleu4`, `rouge_l` and `cider`."""
 
-    def update(self, image_ids: Ids, captions: Sequence[str], references: Sequence[Sequence[str]]) -> None:
-        self._add(image_ids, zip(captions, references, strict=True))
+    def update(
+        self, image_ids: Ids, captions: Sequence[str], references: Sequence[Sequence[str]], groups: Sequence[int]
+    ) -> None:
+        self._add(image_ids, zip(captions, references, groups, strict=True))
 
     def compute(self) -> dict[str, Tensor]:
         return _tensors(caption_scores(*zip(*self._rows(), strict=True)))
@@ -52,28 +57,20 @@ class CaptionScores(_RowMetric):
 class TokenAccuracy(_RowMetric):
     """How often the likeliest next word is the reference's, given the reference's earlier words."""
 
-    def update(self, image_ids: Ids, correct: Tensor, tokens: Tensor) -> None:
+    def update(self, image_ids: Ids, correct: Tensor, tokens: Tensor, groups: Sequence[int]) -> None:
         """`correct` and `tokens` are counts for each image: [images]."""
-        self._add(image_ids, zip(correct.tolist(), tokens.tolist(), strict=True))
+        self._add(image_ids, zip(correct.tolist(), tokens.tolist(), groups, strict=True))
 
-    def compute(self) -> Tensor:
-        correct, tokens = torch.tensor(self._rows(), dtype=torch.float64).sum(0)
-        return 100 * correct / tokens
+    def compute(self) -> dict[str, Tensor]:
+        rows = np.array(self._rows())
+        return _tensors(jackknife(lambda sums: {"token_accuracy": 100 * sums[0] / sums[1]}, rows[:, :2], rows[:, 2]))
 
 
 class VQAAccuracy(_RowMetric):
     """`accuracy`, `accuracy/<answer type>` and `question_type/<question type>`."""
 
-    def update(
-        self,
-        question_ids: Ids,
-        predictions: Sequence[str],
-        answers: Sequence[Sequence[str]],
-        answer_types: Sequence[str],
-        question_types: Sequence[str],
-    ) -> None:
-        credits = map(credit, predictions, answers)
-        self._add(question_ids, map(Graded, credits, map(len, answers), answer_types, question_types))
+    def update(self, question_ids: Ids, graded: Sequence[Graded]) -> None:
+        self._add(question_ids, graded)
 
     def compute(self) -> dict[str, Tensor]:
         scores = vqa_scores([Graded(*row) for row in self._rows()])
@@ -84,10 +81,5 @@ class VQAAccuracy(_RowMetric):
         )
 
 
-def headline(scores: dict[str, float]) -> dict[str, float]:
-    """All but the scores by question type, whose 65 rows or curves would bury the others."""
-    return {name: value for name, value in scores.items() if not name.startswith("question_type/")}
-
-
-def _tensors(scores: dict[str, float]) -> dict[str, Tensor]:
-    return {name: torch.tensor(value, dtype=torch.float64) for name, value in scores.items()}
+def _tensors(estimates: dict[str, Estimate]) -> dict[str, Tensor]:
+    return {name: torch.tensor(value, dtype=torch.float64) for name, value in flat(estimates).items()}

@@ -4,26 +4,29 @@ All three are properties of a whole set of captions. CIDEr-D weighs each n-gram 
 it describes, so scores of batches or of ranks can't be averaged.
 """
 
-from collections.abc import Sequence
-from statistics import fmean
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from sacrebleu.metrics.bleu import BLEU
 
 from vqa_enrich.metrics.cider import CiderD
+from vqa_enrich.metrics.intervals import Estimate
+from vqa_enrich.metrics.jackknife import jackknife
 from vqa_enrich.metrics.ngrams import ORDERS, Sentences, Tokens, is_new
 from vqa_enrich.tokens import tokenize
 
 _ROUGE_BETA = 1.2
 
 
-def caption_scores(captions: Sequence[str], references: Sequence[Sequence[str]]) -> dict[str, float]:
+def caption_scores(
+    captions: Sequence[str], references: Sequence[Sequence[str]], groups: Sequence[int] | None = None
+) -> dict[str, Estimate]:
     """Score one caption an image against that image's references, all as raw text."""
     our_words, their_words = list(map(tokenize, captions)), [list(map(tokenize, texts)) for texts in references]
-    rouge = fmean(_rouge_l(*image) for image in zip(our_words, their_words, strict=True))
+    rouge = [_rouge_l(*image) for image in zip(our_words, their_words, strict=True)]
     ours, theirs = Sentences([words] for words in our_words), Sentences(their_words)
-    cider = float(CiderD(theirs).scores(ours, theirs).mean())
-    return _bleu(ours, theirs) | {"rouge_l": 100 * rouge, "cider": 100 * cider}
+    columns = [np.ones(len(rouge)), np.array(rouge), CiderD(theirs).scores(ours, theirs), *_bleu_counts(ours, theirs)]
+    return jackknife(_scores, np.column_stack(columns), groups or range(len(rouge)), highest={"cider": 1000})
 
 
 def rouge_l(caption: str, references: Sequence[str]) -> float:
@@ -31,24 +34,31 @@ def rouge_l(caption: str, references: Sequence[str]) -> float:
     return _rouge_l(tokenize(caption), list(map(tokenize, references)))
 
 
-def _bleu(captions: Sentences, references: Sentences) -> dict[str, float]:
+def _scores(sums: np.ndarray) -> dict[str, float]:
     """We count the n-grams, which CIDEr needs too, and sacrebleu turns the counts into scores."""
-    correct, total = [], []
-    for ours, theirs in zip(captions.orders, references.orders, strict=True):
-        their_rows, our_rows = theirs.rows_in(ours)
-        allowed = np.zeros_like(ours.count)
-        np.maximum.at(allowed, our_rows, theirs.count[their_rows])
-        correct.append(int(np.minimum(ours.count, allowed).sum()))
-        total.append(int(ours.count.sum()))
-    image, lengths = references.image, references.lengths
-    closest_first = np.lexsort((lengths, np.abs(lengths - captions.lengths[image]), image))  # ties go to the shorter
-    length, reference_length = int(captions.lengths.sum()), int(lengths[closest_first[is_new(image)]].sum())
-    return {
+    images, rouge, cider = sums[:3].tolist()
+    length, reference_length, *counts = sums[3:].astype(int).tolist()
+    correct, total = counts[::2], counts[1::2]
+    bleu = {
         f"bleu{order}": BLEU.compute_bleu(
             correct[:order], total[:order], length, reference_length, "none", max_ngram_order=order
         ).score
         for order in ORDERS
     }
+    return bleu | {"rouge_l": 100 * rouge / images, "cider": 100 * cider / images}
+
+
+def _bleu_counts(captions: Sentences, references: Sentences) -> Iterator[np.ndarray]:
+    """For each image: its caption's length, the closest reference's, and each order's right and written n-grams."""
+    image, lengths = references.image, references.lengths
+    closest_first = np.lexsort((lengths, np.abs(lengths - captions.lengths[image]), image))  # ties go to the shorter
+    yield from (captions.lengths, lengths[closest_first[is_new(image)]])
+    for ours, theirs in zip(captions.orders, references.orders, strict=True):
+        their_rows, our_rows = theirs.rows_in(ours)
+        allowed = np.zeros_like(ours.count)
+        np.maximum.at(allowed, our_rows, theirs.count[their_rows])
+        for counts in (np.minimum(ours.count, allowed), ours.count):
+            yield np.bincount(ours.sentence, counts, captions.images)
 
 
 def _rouge_l(caption: Tokens, references: Sequence[Tokens]) -> float:

@@ -1,11 +1,12 @@
-"""VQA accuracy as the official evaluation defines it, times 100."""
+"""VQA accuracy as the official evaluation defines it, or with a user's own answers, times 100."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from statistics import fmean
+from collections.abc import Callable, Hashable, Sequence
 from typing import Literal, NamedTuple
 
 from vqa_enrich.metrics.answers import normalize_answer, trim
+from vqa_enrich.metrics.intervals import Estimate, mean_credit
+from vqa_enrich.metrics.typed_answers import plain_answer
 
 
 class Graded(NamedTuple):
@@ -13,23 +14,27 @@ class Graded(NamedTuple):
     references: int
     answer_type: str
     question_type: str
+    group: Hashable  # its photo, or the photos that belong together
 
 
 class VQAScores(NamedTuple):
     metric: Literal["vqa_accuracy", "exact_match"]
-    overall: float
-    by_answer_type: dict[str, float]
-    by_question_type: dict[str, float]
+    overall: Estimate
+    by_answer_type: dict[str, Estimate]
+    by_question_type: dict[str, Estimate]
 
 
-def credit(prediction: str, answers: Sequence[str]) -> float:
-    """From 0 to 1. With ten answers, 0, 1, 2, 3 and 4 matches give 0, 0.3, 0.6, 0.9 and 1."""
+def credit(prediction: str, answers: Sequence[str], as_typed: bool = False) -> float:
+    """From 0 to 1. With ten answers, 0, 1, 2, 3 and 4 matches give 0, 0.3, 0.6, 0.9 and 1.
+
+    A user's answers count `as_typed`, and not by the official normalisation.
+    """
+    spell: Callable[[str], str] = plain_answer if as_typed else normalize_answer
     if len(answers) == 1:  # the official formula would always give 0
-        return float(normalize_answer(prediction) == normalize_answer(answers[0]))
-    prediction, answers = trim(prediction), [trim(answer) for answer in answers]
-    if len(set(answers)) > 1:  # so where all agree on "yes", "Yes" is wrong
-        prediction, answers = normalize_answer(prediction), [normalize_answer(answer) for answer in answers]
-    matches = answers.count(prediction)
+        return float(spell(prediction) == spell(answers[0]))
+    if not as_typed and len(set(map(trim, answers))) == 1:  # so where all agree on "yes", "Yes" is wrong
+        spell = trim
+    matches = list(map(spell, answers)).count(spell(prediction))
     # Each answer is left out in turn, and three of the others must agree for full credit.
     return (matches * min(3, matches - 1) + (len(answers) - matches) * min(3, matches)) / (3 * len(answers))
 
@@ -37,16 +42,20 @@ def credit(prediction: str, answers: Sequence[str]) -> float:
 def vqa_scores(graded: Sequence[Graded]) -> VQAScores:
     return VQAScores(
         "exact_match" if all(question.references == 1 for question in graded) else "vqa_accuracy",
-        100 * fmean(question.credit for question in graded),
-        _means((question.answer_type, question.credit) for question in graded),
-        _means((question.question_type, question.credit) for question in graded),
+        _mean(graded),
+        _means(graded, lambda question: question.answer_type),
+        _means(graded, lambda question: question.question_type),
     )
 
 
-def _means(credits: Iterable[tuple[str, float]]) -> dict[str, float]:
-    groups = defaultdict(list)
-    for group, value in credits:
-        groups[group].append(value)
+def _mean(graded: Sequence[Graded]) -> Estimate:
+    return mean_credit([question.credit for question in graded], [question.group for question in graded])
+
+
+def _means(graded: Sequence[Graded], type_of: Callable[[Graded], str]) -> dict[str, Estimate]:
+    by_type = defaultdict(list)
+    for question in graded:
+        by_type[type_of(question)].append(question)
     usual_first = {"yes/no": 0, "number": 1}
-    order = sorted(filter(None, groups), key=lambda group: (usual_first.get(group, 2), group))
-    return {group: 100 * fmean(groups[group]) for group in order}
+    order = sorted(filter(None, by_type), key=lambda name: (usual_first.get(name, 2), name))
+    return {name: _mean(by_type[name]) for name in order}

@@ -12,35 +12,48 @@ from torch.nn.functional import binary_cross_entropy
 
 from vqa_enrich.metrics.answers import normalize_answer
 
-TEMPERATURES = 2 ** (torch.arange(-12, 25) / 8)  # from 0.35 to 8
+# From 0.35 to 64. A network that has learnt 40 photos by heart needs the highest.
+TEMPERATURES = 2 ** (torch.cat([torch.arange(-12, 24), torch.arange(24, 49, 2)]) / 8)
 _KINDS = 3
-_PULL_TO_ONE = 2.0  # keeps a handful of questions from setting an extreme temperature
+_PULL_TO_ONE = 0.1  # keeps a run of right answers from setting the lowest temperature
+_PULL_TOGETHER = 2.0  # a kind with few questions follows the others
+_LEAST_QUESTIONS = 20  # fewer say next to nothing about a confidence
 
 
 class Calibration(nn.Module):
     temperatures: Tensor
+    is_fitted: Tensor
     kinds: Tensor
 
     def __init__(self, answers: Sequence[str]) -> None:
         super().__init__()
         self.register_buffer("temperatures", torch.ones(_KINDS))
-        self.register_buffer("kinds", torch.tensor(list(map(_kind, answers))), persistent=False)
+        self.register_buffer("is_fitted", torch.tensor(False))
+        self.register_buffer("kinds", torch.tensor(list(map(answer_kind, answers))), persistent=False)
 
-    def forward(self, logits: Tensor) -> Tensor:
-        """[questions, answers] -> probabilities of the same shape."""
-        return (logits / self.temperatures[self.kinds[logits.argmax(1)]].unsqueeze(1)).softmax(1)
+    def forward(self, logits: Tensor, kinds: Tensor) -> Tensor:
+        """[questions, answers] and the kind of each one's best answer -> probabilities [questions, answers]."""
+        return (logits / self.temperatures[kinds].unsqueeze(1)).softmax(1)
 
-    def fit(self, best: Tensor, confidences: Tensor, credits: Tensor) -> None:
-        """Takes each question's best answer, its `confidences_by_temperature`, and the credit that it earned."""
-        losses = binary_cross_entropy(confidences, credits.unsqueeze(1).expand_as(confidences), reduction="none")
-        prior = _PULL_TO_ONE * TEMPERATURES.log().square().expand(_KINDS, -1)
-        by_kind = prior.index_add(0, self.kinds.cpu()[best], losses)
-        self.temperatures.copy_(TEMPERATURES[by_kind.argmin(1)])
+    def fit(self, kinds: Tensor, confidences: Tensor, credits: Tensor) -> None:
+        """Takes the kind of each question's best answer, its `confidences_by_temperature`, and its credit."""
+        self.temperatures.copy_(best_temperatures(kinds, confidences, credits))
+        self.is_fitted.fill_(len(credits) >= _LEAST_QUESTIONS)
 
-    def chosen(self, best: Tensor, confidences: Tensor) -> Tensor:
-        """Each question's confidence at its own temperature, [questions]."""
-        column = (self.temperatures[self.kinds].cpu()[best, None] - TEMPERATURES).abs().argmin(1, keepdim=True)
-        return confidences.gather(1, column).squeeze(1)
+
+def best_temperatures(kinds: Tensor, confidences: Tensor, credits: Tensor) -> Tensor:
+    """One for each kind."""
+    losses = binary_cross_entropy(confidences, credits.unsqueeze(1).expand_as(confidences), reduction="none")
+    logarithms = TEMPERATURES.log()
+    shared = logarithms[(losses.sum(0) + _PULL_TO_ONE * logarithms.square()).argmin()]
+    prior = _PULL_TOGETHER * (logarithms - shared).square().expand(_KINDS, -1)
+    return TEMPERATURES[prior.index_add(0, kinds, losses).argmin(1)]
+
+
+def confidences_at(temperatures: Tensor, kinds: Tensor, confidences: Tensor) -> Tensor:
+    """Each question's confidence at its kind's temperature, [questions]."""
+    column = (temperatures[kinds, None] - TEMPERATURES).abs().argmin(1, keepdim=True)
+    return confidences.gather(1, column).squeeze(1)
 
 
 def confidences_by_temperature(logits: Tensor) -> Tensor:
@@ -49,6 +62,7 @@ def confidences_by_temperature(logits: Tensor) -> Tensor:
     return torch.stack([1 / (gaps / temperature).exp().sum(1) for temperature in TEMPERATURES.tolist()], 1)
 
 
-def _kind(answer: str) -> int:
+def answer_kind(answer: str) -> int:
+    """0 for yes or no, 1 for a number and 2 for any other."""
     plain = normalize_answer(answer)
     return 0 if plain in ("yes", "no") else 1 if plain.isdigit() else 2

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import partial
 from itertools import chain
 from typing import NamedTuple
 
@@ -60,8 +61,9 @@ class EncodedQuestions:
         captions: Iterable[str],
         vectors: FrozenVectors,
     ) -> None:
-        self._words = Ragged([network.question_words.encode(tokenize(q)) or [UNKNOWN] for q in questions])
-        self._captions = Ragged([network.caption_words.encode(tokenize(c)) or [UNKNOWN] for c in captions])
+        words = partial(tokenize, tokenizer=network.tokenizer)
+        self._words = Ragged([network.question_words.encode(words(q)) or [UNKNOWN] for q in questions])
+        self._captions = Ragged([network.caption_words.encode(words(c)) or [UNKNOWN] for c in captions])
         self._leaves = Ragged([network.leaves.encode(layout.leaves) for layout in layouts])
         self._measured = np.array([layout.root == "measure" for layout in layouts])
 
@@ -94,8 +96,8 @@ class SoftTargets:
     network can't give have no share, so a question with only those teaches nothing.
     """
 
-    def __init__(self, network: NMN, answers: Sequence[Sequence[str]]) -> None:
-        place = {answer: network.classes.place(answer) for answer in set(chain.from_iterable(answers))}
+    def __init__(self, network: NMN, answers: Sequence[Sequence[str]], as_typed: bool) -> None:
+        place = {answer: network.classes.place(answer, as_typed) for answer in set(chain.from_iterable(answers))}
         votes = [Counter(known for a in given if (known := place[a]) is not None) for given in answers]
         self._classes = len(network.answers)
         self._places = Ragged([list(counts) for counts in votes])

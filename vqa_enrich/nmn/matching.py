@@ -10,7 +10,7 @@ class AnswerMatch(nn.Module):
         self.trust = nn.Linear(width, views)  # the whole photo tells the sport, and the found cells the shirt's colour
         self.imagine = nn.Linear(width, channels, bias=False)
 
-    def forward(self, views: list[Tensor], hidden: Tensor, answers: Tensor) -> Tensor:
-        """Views [questions, channels] of the photo, [questions, width] and [answers, channels] -> logits to add."""
+    def forward(self, views: list[Tensor], hidden: Tensor) -> Tensor:
+        """Views [questions, channels] of the photo and [questions, width] -> what a right answer's vector is like."""
         seen = (self.trust(hidden).unsqueeze(2) * torch.stack(views, 1)).sum(1)
-        return (seen + 0.1 * self.imagine(hidden)) @ answers.T
+        return seen + 0.1 * self.imagine(hidden)

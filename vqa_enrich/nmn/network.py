@@ -21,6 +21,7 @@ from vqa_enrich.nmn.modules import Maps, ModuleNetwork
 from vqa_enrich.nmn.open_modules import Leaves, OpenModuleNetwork
 from vqa_enrich.nmn.settings import NMNSettings
 from vqa_enrich.nmn.text import TextEncoder
+from vqa_enrich.tokens import Tokenizer
 from vqa_enrich.vision.standardize import Standardize
 from vqa_enrich.vision.text_space import TextSpace
 from vqa_enrich.vocabulary import Vocabulary
@@ -42,9 +43,12 @@ class Trace(NamedTuple):
     logits: Tensor  # [questions, answers]
     maps: Maps | None
     caption_weights: Tensor | None  # [questions, length]
+    views: list[Tensor]  # [questions, channels] each, in the text tower's space: the photo, and any attended cells
+    expected: Tensor | None  # [questions, channels]: its product with an answer's text vector is in that one's logit
 
 
 class NMN(nn.Module):
+    tokenizer: Tokenizer = "unicode"  # a checkpoint may name another
     is_yes: Tensor
     leaf_vectors: Tensor  # the text tower's, of `leaves`. `ask` then loads the tower for new words only.
 
@@ -133,10 +137,12 @@ class NMN(nn.Module):
         logits = self.classify(hidden).float()
         if found:
             logits = logits + found.yes * self.is_yes
+        views, expected = [], None
         if settings.match_answers:
             views = [self.text_space.from_pooled(pooled[batch.image])]
             views += [self.text_space.from_cells(found.attended)] if found else []
-            logits = logits + self.match(views, hidden, self.text_space.vectors)
+            expected = self.match(views, hidden)
+            logits = logits + expected @ self.text_space.vectors.T
         if settings.use_caption and settings.copy_caption:
             logits = logits + self.copy(batch.captions, batch.image, hidden)
-        return Trace(logits, maps, caption_weights)
+        return Trace(logits, maps, caption_weights, views, expected)

@@ -38,23 +38,22 @@ _PEOPLE_AND_THINGS = _words("he she they him her them someone anyone somebody an
 _RANK_OF_PART = {"NOUN": 0, "PROPN": 0, "ADJ": 1, "VERB": 1}
 
 
-def parser_identity() -> dict[str, object]:
+def parser_identity(tokenizer: tokens.Tokenizer) -> dict[str, object]:
     """All that decides a parse, apart from the question."""
     return {
         "pipeline": f"{pipeline.NAME}-{pipeline.VERSION}",
         "spacy": version("spacy"),
+        "tokenizer": tokenizer,
         "rules": [file_digest(Path(source)) for source in (__file__, tokens.__file__)],
     }
 
 
-def parse_questions(questions: Iterable[str], pipeline_folder: Path | None = None) -> list[Parse]:
-    documents = pipeline.load_pipeline(pipeline_folder).pipe(map(_standard_spelling, questions), batch_size=256)
+def parse_questions(
+    questions: Iterable[str], pipeline_folder: Path | None = None, tokenizer: tokens.Tokenizer = "unicode"
+) -> list[Parse]:
+    texts = (tokens.standard_question(question, tokenizer).capitalize() for question in questions)
+    documents = pipeline.load_pipeline(pipeline_folder).pipe(texts, batch_size=256)
     return [Parse(_form(document), _lemmas(document), _nouns(document)) for document in documents]
-
-
-def _standard_spelling(question: str) -> str:
-    """So that case, spacing and a missing question mark don't change the layout."""
-    return tokens.join_tokens(tokens.tokenize(question)).capitalize() + "?"
 
 
 def _form(question: Doc) -> Form:

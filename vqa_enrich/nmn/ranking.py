@@ -1,12 +1,16 @@
 """Logits -> each question's best answers, among all or among those on offer."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
-from vqa_enrich.nmn.network import NMN
+from vqa_enrich.errors import not_finite
+from vqa_enrich.nmn.calibration import answer_kind
+from vqa_enrich.nmn.choices import Offer, new_logits
+from vqa_enrich.nmn.network import NMN, Trace
 
 
 class Alternative(NamedTuple):
@@ -15,39 +19,38 @@ class Alternative(NamedTuple):
 
 
 class Ranking:
-    def __init__(self, network: NMN, logits: Tensor, choices: Sequence[Sequence[str]]) -> None:
-        """Takes logits [questions, answers], and each question's choices, if it has any."""
-        self._network, self._choices = network, choices
-        self._offers = [_offered(network, given) for given in choices]
-        allowed = torch.ones(logits.shape, dtype=torch.bool)
-        for question, offer in enumerate(self._offers):
-            if offer:
-                allowed[question] = False
-                allowed[question, list(offer)] = True
-        self.logits = logits.where(allowed.to(logits.device), -torch.inf)
+    logits: Tensor  # [questions, answers + new choices], and -inf for what is not on offer
+    kinds: Tensor  # [questions]: of the best answers
+
+    def __init__(self, network: NMN, trace: Trace, offers: Sequence[Offer], vectors: Mapping[str, Tensor]) -> None:
+        """`vectors` has the text tower's for the new choices. Without any, those can win only where none is known."""
+        if not trace.logits.isfinite().all():
+            raise not_finite()
+        self._network, answers = network, len(network.answers)
+        self._spellings: list[dict[int, str]] = []
+        self.logits = pad(trace.logits, (0, max(len(offer.new) for offer in offers)), value=-torch.inf)
+        for question, (known, new) in enumerate(offers):
+            scored = new if vectors or not known else []
+            self._spellings.append(known | dict(enumerate(scored, answers)))
+            if known or new:
+                row, places = torch.full_like(self.logits[question], -torch.inf), list(known)
+                row[places] = trace.logits[question, places]
+                row[answers : answers + len(scored)] = -1e-5 * torch.arange(len(scored))  # in their order
+                if new and vectors:
+                    given = torch.stack([vectors[choice] for choice in new])
+                    row[answers : answers + len(new)] = new_logits(network, trace, question, places, given)
+                self.logits[question] = row
+        best = map(self._spelling, range(len(offers)), self.logits.argmax(1).tolist())
+        self.kinds = torch.tensor(list(map(answer_kind, best)), device=self.logits.device)
 
     def best(self, count: int) -> list[list[Alternative]]:
-        """Where the network knows none of the choices, they stay in their order."""
-        places = self.logits.topk(min(count, self.logits.shape[1])).indices
-        confidences = self._network.calibration(self.logits).gather(1, places)
-        ranked = []
-        for choices, offer, *best in zip(
-            self._choices, self._offers, places.tolist(), confidences.tolist(), strict=True
-        ):
-            if choices and not offer:
-                ranked.append([Alternative(choice, 1 / len(choices)) for choice in choices[:count]])
-            else:
-                spelling = offer or self._network.answers
-                pairs = list(zip(*best, strict=True))[: len(spelling)]
-                ranked.append([Alternative(spelling[place], confidence) for place, confidence in pairs])
-        return ranked
+        logits, places = self.logits.topk(min(count, self.logits.shape[1]))
+        confidences = self._network.calibration(self.logits, self.kinds).gather(1, places)
+        rows = zip(places.tolist(), confidences.tolist(), logits.isfinite().sum(1).tolist(), strict=True)
+        return [
+            [Alternative(self._spelling(question, row[i]), confidence[i]) for i in range(offered)]
+            for question, (row, confidence, offered) in enumerate(rows)
+        ]
 
-
-def _offered(network: NMN, choices: Sequence[str]) -> dict[int, str]:
-    """The choices that the network knows, as they were spelt, by their place among its answers."""
-    offered: dict[int, str] = {}
-    for choice in choices:
-        place = network.classes.place(choice)
-        if place is not None and (place not in offered or choice == network.answers[place]):  # "2" beside "two"
-            offered[place] = choice
-    return offered
+    def _spelling(self, question: int, place: int) -> str:
+        return (self._spellings[question] or self._network.answers)[place]

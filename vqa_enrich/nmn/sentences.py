@@ -11,7 +11,7 @@ from torch import Tensor
 
 from vqa_enrich.errors import UserError, first_line
 from vqa_enrich.pretrained import find_pretrained, load_text_model, load_tokenizer
-from vqa_enrich.tokens import join_tokens, tokenize
+from vqa_enrich.tokens import Tokenizer, standard_question
 
 
 @dataclass(frozen=True)
@@ -38,16 +38,17 @@ class SentenceSettings:
 
 
 class QuestionVectors:
-    def __init__(self, settings: SentenceSettings, device: torch.device) -> None:
+    def __init__(self, settings: SentenceSettings, device: torch.device, tokenizer: Tokenizer = "unicode") -> None:
         assert settings.name
         self._source, self._device = find_pretrained(settings.name, settings.revision), device
-        self.identity = {"name": self._source.name, "revision": self._source.revision, "pooling": "mean"}
+        self._spelling = tokenizer
+        self.identity = {"name": self._source.name, "revision": self._source.revision, "tokenizer": tokenizer}
 
     @torch.no_grad()
     def encode(self, questions: Sequence[str]) -> Tensor:
         """float16 [questions, width] on the CPU. Case, spacing and punctuation change nothing."""
         tokenizer, model = self._parts
-        texts = [join_tokens(tokenize(question)) + "?" for question in questions]
+        texts = [standard_question(question, self._spelling) for question in questions]
         longest = model.config.max_position_embeddings - 2  # RoBERTa reserves two
         tokens = tokenizer(texts, padding=True, truncation=True, max_length=longest, return_tensors="pt")
         tokens = tokens.to(self._device)

@@ -1,0 +1,45 @@
+"""The links runs/captioner.ckpt and runs/vqa.ckpt, which follow each new model unless it is a step back."""
+
+import os
+from pathlib import Path
+
+from lightning_app.runs import claim_folder
+from vqa_enrich.checkpoint import Checkpoint, Manifest
+from vqa_enrich.errors import UserError
+
+
+def update_link(link: Path, checkpoint: Path, score: str, is_cut_short: bool) -> str:
+    """Says what became of the link. `score` names the validation score that compares two models."""
+    if link.resolve() == checkpoint.resolve():
+        return f"{link} already points at this run."
+    try:
+        linked = Checkpoint.read(link).manifest
+    except UserError:  # there is none, or it is of no use
+        _point(link, checkpoint)
+        return f"{link} now points at this run{', although that was cut short' if is_cut_short else ''}."
+
+    scores = _on_the_same_data(Checkpoint.read(checkpoint).manifest, linked, score)
+    compared = f"{score} {scores[0]:.2f} against {scores[1]:.2f} on the same data" if scores else ""
+    if is_cut_short or (scores and scores[0] < scores[1]):
+        cause = "was cut short" if is_cut_short else f"is worse: {compared}"
+        return f"{link} stays at {link.resolve()}, since this run {cause}. To use this one, name {checkpoint}."
+    former = link.resolve()
+    _point(link, checkpoint)
+    return f"{link} now points at this run, and no longer at {former} ({compared or 'they share no score'})."
+
+
+def _on_the_same_data(ours: Manifest, theirs: Manifest, score: str) -> tuple[float, float] | None:
+    if not (ours.validated_on and theirs.scores):
+        return None
+    (our_data, our_scores), (their_data, their_scores) = (next(iter(model.scores.items())) for model in (ours, theirs))
+    # Format 1 has no fingerprint, but describes its data by name and size.
+    is_same = ours.validated_on == theirs.validated_on if theirs.validated_on else our_data == their_data
+    return (our_scores[score], their_scores[score]) if is_same and score in our_scores.keys() & their_scores else None
+
+
+def _point(link: Path, checkpoint: Path) -> None:
+    if link.exists() and not link.is_symlink():  # someone's own copy
+        link.rename(claim_folder(link.parent, None, f"{link.stem}-replaced") / link.name)
+    fresh = link.with_name(f".{link.name}.{os.getpid()}")
+    fresh.symlink_to(os.path.relpath(checkpoint.resolve(), link.parent.resolve()))
+    fresh.replace(link)

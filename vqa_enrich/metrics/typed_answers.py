@@ -1,0 +1,20 @@
+"""When two answers of a user's table are the same. VQA's own rules would take A+ for A-, and -5 for 5."""
+
+import re
+import unicodedata
+from functools import lru_cache
+
+_TYPOGRAPHY = str.maketrans({"\u2018": "'", "\u2019": "'", "\u201c": '"', "\u201d": '"', "\u2212": "-"})
+_NUMBER_WORDS = "zero one two three four five six seven eight nine ten"
+_SYNONYMS = {"true": "yes", "false": "no"} | {word: str(number) for number, word in enumerate(_NUMBER_WORDS.split())}
+_FULL_STOP = re.compile(r"(?<=\w)\.$")
+_LOOSE_SPACE = re.compile(r"(?<!\w) | (?!\w)|(?<=\d) (?!\d)|(?<!\d) (?=\d)")  # not that of "ice cream" or "1 1/2"
+_DECIMAL = re.compile(r"-?\d+\.\d+")
+
+
+@lru_cache(maxsize=2**16)
+def plain_answer(answer: str) -> str:
+    """One spelling whatever the case, spacing and final full stop; for 2, 2.0 and two; and for yes and true."""
+    text = " ".join(unicodedata.normalize("NFC", answer).casefold().translate(_TYPOGRAPHY).split())
+    text = _FULL_STOP.sub("", _LOOSE_SPACE.sub("", text))
+    return text.rstrip("0").removesuffix(".") if _DECIMAL.fullmatch(text) else _SYNONYMS.get(text, text)
