@@ -75,7 +75,7 @@ class OwnDataModule(PhotoDataModule[Any]):
 
     @property
     def is_cross_validated(self) -> bool:
-        if not (self.may_cross_validate and self._chooses_val):
+        if not (self.may_cross_validate and self._chooses_val and len(self._untested_groups) > 1):
             return False
         held_out = sum(group in self._held_out_groups for group in self.whole.groups)
         is_small = held_out < _LEAST_HELD_OUT and len(self.whole.items) <= _MOST_CROSS_VALIDATED
@@ -105,7 +105,10 @@ class OwnDataModule(PhotoDataModule[Any]):
                 "Name other photos, or train it with --data.val_share=0.1 to keep some apart."
             )
         if not examples and not (self.holdout or self.train_on_val):
-            raise UserError(f"{self.file} leaves no photo for the {name} split. Add rows on other photos.")
+            raise UserError(
+                f"{self.file} leaves no photo for the {name} split. Copies of a photo count as one, and so does a "
+                "`group`. Add rows on other photos, or set --data.match_looks=false if these merely look alike."
+            )
         return examples
 
     def identified(self, name: SplitName, examples: Sequence[Example[Any]]) -> Split[Any]:
@@ -138,17 +141,14 @@ class OwnDataModule(PhotoDataModule[Any]):
         return not (self.holdout or self.train_on_val or any(side == "val" for _, side in self._sides))
 
     @cached_property
+    def _untested_groups(self) -> set[int]:
+        return set(self.whole.groups) - {group for group, side in self._sides if side == "test"}
+
+    @cached_property
     def _held_out_groups(self) -> set[int]:
         """A group's own content decides, so new rows move no photo and both tasks agree. No model has seen these."""
-        tested = {group for group, side in self._sides if side == "test"}
-        others = {group for group, _ in self._sides} - tested
-        if len(others) < 2:
-            raise UserError(
-                f"{self.file} leaves no photo for the train split, beside one to score. Copies of a photo count as "
-                "one, and so does a `group`. Add other photos, or set --data.match_looks=false if these do differ."
-            )
         unplaced = {group for group, side in self._sides if side is None}
-        free = (unplaced or others).difference(*map(self.whole.groups_among, self.trained_on))
+        free = (unplaced or self._untested_groups).difference(*map(self.whole.groups_among, self.trained_on))
         members = defaultdict(list)
         for group, entry in zip(self.whole.groups, self._entries, strict=True):
             members[group].append(entry)

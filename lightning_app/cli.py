@@ -25,7 +25,7 @@ from lightning_app.default_captioner import default_captioner
 from lightning_app.default_index import default_index
 from lightning_app.last_checkpoint import LAST, START, LastCheckpoint, WholeCheckpoints
 from lightning_app.length import TrainingLength, require_last_step
-from lightning_app.links import update_link
+from lightning_app.links import KeepLinkedModel, update_link
 from lightning_app.metrics_file import MetricsFile
 from lightning_app.position import stored_position
 from lightning_app.ranks import is_first_process, stop_other_ranks
@@ -150,6 +150,8 @@ class TrainingCLI(LightningCLI):
 
         loggers: list[Logger] = [MetricsFile(folder, stored_position(folder / LAST) if resumed else (0, 0))]
         callbacks: list[Callback] = [] if config.trainer.fast_dev_run else [RunStart(self._save_config), self._gallery]
+        if resumed and self.run.link:
+            callbacks.append(KeepLinkedModel(self.runs / self.run.link))
         if self.run.wandb and not config.trainer.fast_dev_run:
             self._tracking = tracking = Tracking(folder)
             self._cleanups.push(lambda error, *_: tracking.finish(failed=error is not None))

@@ -30,7 +30,10 @@ def score_split(trainer: Trainer, name: SplitName, model: TaskModule[Any, Any], 
     arguments.update(verbose=False, weights_only=True)
     with redirect_stdout(sys.stderr):  # Lightning draws its bars on standard output
         run(model, **arguments)
-    return Measured(model.data.describe(model.data.split(name)), model.scores)
+    part = (
+        "" if scores_all(trainer.limit_val_batches if name == "val" else trainer.limit_test_batches) else "a part of "
+    )
+    return Measured(part + model.data.describe(model.data.split(name)), model.scores)
 
 
 class Conclusion:

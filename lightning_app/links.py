@@ -3,7 +3,10 @@
 import os
 from pathlib import Path
 
+from lightning import Callback, LightningModule, Trainer
+
 from lightning_app.runs import claim_folder
+from lightning_app.saving import replace_file
 from vqa_enrich.checkpoint import Checkpoint, Manifest
 from vqa_enrich.errors import UserError
 
@@ -26,6 +29,23 @@ def update_link(link: Path, checkpoint: Path, score: str, is_cut_short: bool) ->
     former = link.resolve()
     _point(link, checkpoint)
     return f"{link} now points at this run, and no longer at {former} ({compared or 'they share no score'})."
+
+
+class KeepLinkedModel(Callback):
+    """A finished run that is resumed writes its checkpoints again. The link gets a copy, until the new one has won."""
+
+    def __init__(self, link: Path) -> None:
+        self._link = link
+
+    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        linked = self._link.resolve()
+        if (
+            trainer.is_global_zero
+            and linked.is_file()
+            and linked.is_relative_to(Path(trainer.default_root_dir).resolve())
+        ):
+            replace_file(copy := linked.with_name("linked.ckpt"), linked.read_bytes())
+            _point(self._link, copy)
 
 
 def _on_the_same_data(ours: Manifest, theirs: Manifest, score: str) -> tuple[float, float] | None:

@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import os
 import platform
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
@@ -14,3 +15,4 @@ def tune_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
         libc.mallopt(_M_TRIM_THRESHOLD, 256 << 20)
+        os.environ.setdefault("PILLOW_BLOCK_SIZE", "64m")  # above that, so that no thread keeps a huge photo's pages

@@ -31,13 +31,15 @@ def in_threads(work: Callable[[Given], Made], items: Iterable[Given], ahead: int
 
 
 class Budget:
-    """An amount that threads share. Each waits its turn for as much as it needs."""
+    """An amount that threads share. Each waits its turn for as much as it needs, or for all if it needs more."""
 
     def __init__(self, amount: int) -> None:
-        self._left, self._queue, self._returned = amount, threading.Lock(), threading.Condition()
+        self._whole = self._left = amount
+        self._queue, self._returned = threading.Lock(), threading.Condition()
 
     @contextmanager
     def spending(self, amount: int) -> Iterator[None]:
+        amount = min(amount, self._whole)
         with self._queue, self._returned:  # the queue keeps small needs from starving a large one
             self._returned.wait_for(lambda: amount <= self._left)
             self._left -= amount

@@ -44,6 +44,14 @@ def test_a_run_that_was_cut_short_leaves_it_alone_on_any_data(fit, vqa, own, lin
     assert link.resolve() == vqa.resolve() and "since this run was cut short" in run.ok().err
 
 
+def test_a_finished_run_that_goes_on_and_gets_worse_leaves_the_linked_model_as_it_was(cli, fit, own, link):
+    folder = fit(own / "questions.csv", *BLIND, "--data.val_share=0.3").run_folder()
+    before = link.read_bytes()
+    run = cli("fit", "--resume", folder, "--trainer.max_epochs=6", "--model.optimization.learning_rate=9")
+    assert "this run is worse" in run.ok().err
+    assert link.read_bytes() == before != (folder / "checkpoints/best.ckpt").read_bytes()
+
+
 def test_a_model_of_the_first_release_is_compared_too(cli, link, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(Path(__file__).parents[1] / "released/format_1", link.parent))
     options = ["--model.network.encoder.name=tiny/siglip", "--model.network.sentence.name=null", *BLIND, HOPELESS]

@@ -28,7 +28,7 @@ PREPROCESSING_VERSION = 2
 _FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "TIFF", "BMP", "GIF", "PPM")  # not EPS, which is a program
 _LEAST_DECODED = 672
 _LOADING = threading.Lock()  # a caller's image may still be tied to its file, and be in a batch twice
-_DECODING = Budget(MAX_PHOTO_PIXELS)  # all threads together hold no more pixels than the largest photo has
+_DECODING = Budget(120_000_000)  # pixels, in all threads together. A larger photo is decoded alone.
 
 pillow_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
 if Image.MAX_IMAGE_PIXELS:  # Pillow's own limit would refuse a phone's largest photos
