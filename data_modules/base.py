@@ -16,17 +16,16 @@ from data_modules.batches import ByImage
 from data_modules.features import content_digests
 from data_modules.identities import cached_looks
 from data_modules.image_lists import read_image_list
+from data_modules.overlaps import without_likenesses, without_scored_images
 from data_modules.photo_names import PhotoNames
 from data_modules.records import Example, Item, Split, SplitName, making_many_records
 from data_modules.steps import StepSampler, TrainingSteps, WholeBatches
 from vqa_enrich.checkpoint import Task
-from vqa_enrich.errors import UserError, require_positive, some_of
+from vqa_enrich.errors import UserError, require_positive
 from vqa_enrich.provenance import Identity, TrainingImages
 from vqa_enrich.vision.images import BadPhoto
 
 log = logging.getLogger(__name__)
-
-_CHANCE_LIKENESSES = 0.01  # the share of a split that may look like training images before it is a leak
 
 
 class PhotoDataModule(LightningDataModule, ABC, Generic[Item]):
@@ -168,8 +167,9 @@ class PhotoDataModule(LightningDataModule, ABC, Generic[Item]):
             examples = self._side_of_holdout(examples, name, self.holdout)
         split = self.identified(name, examples)
         if name == "train":
-            return self._without_scored_images(split)
-        return split if self.stage == "predict" else self._without_likenesses(split)
+            scored = [self.split(other) for other in self.splits_for("fit") if other != "train"]
+            return without_scored_images(split, scored, self.title)
+        return split if self.stage == "predict" else without_likenesses(split, self.trained_on)
 
     def identified(self, name: SplitName, examples: Sequence[Example[Item]]) -> Split[Item]:
         paths = [photo.path for photo, _ in examples]
@@ -232,33 +232,6 @@ class PhotoDataModule(LightningDataModule, ABC, Generic[Item]):
         if name == "val":
             log.info("%s has %s of the %s images in %s", self.title, len(side), len(self._listed), file)
         return side
-
-    def _without_scored_images(self, train: Split[Item]) -> Split[Item]:
-        """Data sets hold a few photos twice, under two ids."""
-        scored = [self.split(name) for name in self.splits_for("fit") if name != "train"]
-        images = TrainingImages.of("", [identity for split in scored for identity in split.identities])
-        taken = train.groups_among(images).union(*(split.groups for split in scored))
-        kept = [position for position, group in enumerate(train.groups) if group not in taken]
-        if not kept:
-            raise UserError(
-                f"Every training image of {self.title} is also scored on, itself or by a copy or its `group`. "
-                "Give the splits other images, or set --data.match_looks=false if these do differ."
-            )
-        if dropped := len(train.examples) - len(kept):
-            log.info("Left out of training: %s images that the val or test split has a copy or the group of", dropped)
-        return train.subset(kept)
-
-    def _without_likenesses(self, split: Split[Item]) -> Split[Item]:
-        """Among thousands of photos, a few may merely look like a model's. Any more, or the very files, are a leak."""
-        alike: set[int] = set()
-        for images in self.trained_on:
-            found = zip(images.among(split.identities), images.named_among(split.identities), strict=True)
-            alike.update(position for position, (seen, named) in enumerate(found) if seen and not named)
-        if not 0 < len(alike) <= _CHANCE_LIKENESSES * len(split.examples):
-            return split
-        paths = some_of([split.paths[position] for position in sorted(alike)])
-        log.info("Not scored, since they look like images that the model or its captioner was trained on: %s", paths)
-        return split.subset([position for position in range(len(split.examples)) if position not in alike])
 
     def _scoring_loader(self, name: SplitName) -> DataLoader[Any]:
         """The sampler repeats batches until all ranks have as many. Scores and results count each id once."""

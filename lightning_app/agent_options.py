@@ -35,12 +35,13 @@ def plain_options(options: Sequence[str]) -> list[str]:
 
 
 def _with_nulls_joined(options: Sequence[str]) -> list[str]:
-    """`--name null` and `--name=None` both become `--name=null`, the one form that the parser is given."""
+    """`--name null` and `--name=None` both become `--name=null`, and a mapping joins its option likewise."""
     joined: list[str] = []
     for option in options:
         name, equals, value = option.partition("=")
-        if option in _NULLS and joined and joined[-1].startswith("--") and "=" not in joined[-1]:
-            joined[-1] += "=null"
+        follows_name = bool(joined) and joined[-1].startswith("--") and "=" not in joined[-1]
+        if follows_name and (option in _NULLS or option.startswith("{")):
+            joined[-1] += "=null" if option in _NULLS else f"={option}"
         else:
             joined.append(f"{name}=null" if name.startswith("--") and equals and value in _NULLS else option)
     return joined

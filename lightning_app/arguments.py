@@ -6,7 +6,7 @@ import json
 import re
 from functools import reduce
 from pathlib import Path
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import yaml
 from jsonargparse import ArgumentParser, Namespace
@@ -119,10 +119,13 @@ def _parse(parser: ArgumentParser, args: list[str]) -> Namespace:
 
 def _with_null_as_json(option: str) -> str:
     """jsonargparse turns null into the text "None" where a dotted name leads into one of the model's dataclasses."""
-    if not (found := re.fullmatch(r"--model\.(?:init_args\.)?(\w+(?:\.\w+)+)=null", option)):
+    if not (found := re.fullmatch(r"--model\.(?:init_args\.)?(\w+(?:\.\w+)+)=(null|\s*\{.*)", option, re.DOTALL)):
         return option
-    nested = reduce(lambda inner, name: {name: inner}, reversed(found[1].split(".")), cast(Any, None))
-    return f"--model={json.dumps({'init_args': nested})}"
+    try:
+        nested = reduce(lambda inner, name: {name: inner}, reversed(found[1].split(".")), yaml.safe_load(found[2]))
+        return f"--model={json.dumps({'init_args': nested})}"
+    except (yaml.YAMLError, TypeError):  # the parser says what is wrong with it
+        return option
 
 
 def _unknown_option(parser: ArgumentParser, args: list[str], message: str) -> str | None:

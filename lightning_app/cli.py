@@ -26,6 +26,7 @@ from lightning_app.default_index import default_index
 from lightning_app.last_checkpoint import LAST, START, LastCheckpoint, WholeCheckpoints
 from lightning_app.length import TrainingLength, require_last_step
 from lightning_app.links import KeepLinkedModel, update_link
+from lightning_app.measured import Measured
 from lightning_app.metrics_file import MetricsFile
 from lightning_app.position import stored_position
 from lightning_app.ranks import is_first_process, stop_other_ranks
@@ -41,7 +42,7 @@ from lightning_app.runs import (
 from lightning_app.saving import replace_file
 from lightning_app.submissions import write_results
 from lightning_app.tables import score_table
-from lightning_app.task import Measured, TaskModule
+from lightning_app.task import TaskModule
 from lightning_app.tracking import Tracking
 from lightning_app.trainer_options import BestCheckpoint, RunStart, trainer_options
 from lightning_app.vqa import VQAModule
@@ -62,7 +63,7 @@ class TrainingCLI(LightningCLI):
         self.folder: Path | None = None
         self.scores: dict[str, dict[str, float]] = {}
         self._tracking: Tracking | None = None
-        self._command, self._gallery = args[0], Gallery()
+        self._command, self._gallery, self._steps = args[0], Gallery(), 0
         parsing = {"exit_on_error": False, "allow_abbrev": False}
         with ExitStack() as self._cleanups:
             super().__init__(
@@ -217,7 +218,8 @@ class TrainingCLI(LightningCLI):
         if self.config.fit.trainer.fast_dev_run or not self.trainer.checkpoint_callback:
             log.info("This run saves no checkpoint, so no link has moved.")
             return
-        is_cut_short = self._length.was_cut_short(self.trainer)
+        # Before any checkpoint is loaded for scoring, which sets the trainer's step back.
+        is_cut_short, self._steps = self._length.was_cut_short(self.trainer), self.trainer.global_step
         watchers = [self._tracking] if self._tracking else []
         conclusion = Conclusion(self.model, self._keeper, self._instantiate_again, self._gallery, watchers)
         conclusion.reach(self._start, self._score_name)
@@ -238,9 +240,7 @@ class TrainingCLI(LightningCLI):
         assert self._checkpoint
         data, stored = self.datamodule, self._checkpoint.manifest
         if stored.validated_on and not data.validates and stored.validated_on == data.split("train").fingerprint:
-            log.info(
-                "The model has learnt all of %s. These are its fit's scores, and no option changes them", data.title
-            )
+            log.info("The model learnt all of %s. These are its fit's scores, which no option changes", data.title)
             self._report(self.model, {"val": Measured(*next(iter(stored.scores.items())))})
         else:
             self._report(self.model, {"val": score_split(self.trainer, "val", **arguments)})
@@ -263,10 +263,7 @@ class TrainingCLI(LightningCLI):
         self.scores = {split: found.scores for split, found in measured.items()}
         if self.folder:
             replace_file(self.folder / SCORES, json.dumps(self.scores, indent=2).encode())
-            log.info(
-                "The run's report is %s",
-                write_report(self.folder, model, measured, self._gallery, self.trainer.global_step),
-            )
+            log.info("The run's report is %s", write_report(self.folder, model, measured, self._gallery, self._steps))
             for split, found in measured.items():
                 log.info("`%s` is %s", split, found.data)
             shown = {split: headline(scores) for split, scores in self.scores.items()}

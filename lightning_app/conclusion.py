@@ -13,12 +13,13 @@ from lightning.pytorch.callbacks import ModelCheckpoint
 
 from data_modules.folds import Fold
 from data_modules.records import SplitName
-from lightning_app.cross_validation import Scorable, cross_validate, scorable
+from lightning_app.cross_validation import Scorable, cross_validate, on_the_whole_table, scorable
 from lightning_app.last_checkpoint import save_with_scores
 from lightning_app.length import was_interrupted
+from lightning_app.measured import Measured
 from lightning_app.report import Gallery
 from lightning_app.side_runs import SideRuns
-from lightning_app.task import Measured, TaskModule, scores_all
+from lightning_app.task import TaskModule
 from vqa_enrich.checkpoint import Checkpoint
 from vqa_enrich.metrics.intervals import headline, values_of
 
@@ -26,14 +27,11 @@ log = logging.getLogger(__name__)
 
 
 def score_split(trainer: Trainer, name: SplitName, model: TaskModule[Any, Any], **arguments: Any) -> Measured:
-    run, model.scores = trainer.validate if name == "val" else trainer.test, {}
+    run, model.measured = trainer.validate if name == "val" else trainer.test, Measured("nothing", {})
     arguments.update(verbose=False, weights_only=True)
     with redirect_stdout(sys.stderr):  # Lightning draws its bars on standard output
         run(model, **arguments)
-    part = (
-        "" if scores_all(trainer.limit_val_batches if name == "val" else trainer.limit_test_batches) else "a part of "
-    )
-    return Measured(part + model.data.describe(model.data.split(name)), model.scores)
+    return model.measured
 
 
 class Conclusion:
@@ -54,15 +52,15 @@ class Conclusion:
         self._trainer, self._data, self._keeper = model.trainer, model.data, keeper
         self._instantiate, self._gallery, self._watchers = instantiate, gallery, watchers
         self._folder = Path(self._trainer.strategy.broadcast(str(keeper.dirpath)))
+        self._best = self._folder / "best.ckpt"
 
     def reach(self, start: Checkpoint | None, score: str) -> None:
         """`start` is the checkpoint that training began with, and `score` names what it must be beaten in."""
-        data, trainer, photos = self._data, self._trainer, None
-        best = self._folder / "best.ckpt"
+        data, photos = self._data, None
         if data.is_cross_validated:
             photos = scorable(data, start, self.model.held_captioner())
             self._cross_validate(photos, start)
-            self._save(self._folder / "trained.ckpt" if start else best)
+            self._save(self._folder / "trained.ckpt" if start else self._best)
         elif self._keeper.best_model_score is None:  # nothing was validated, and the work must not be lost
             self._save(self._folder / "final.ckpt")
         else:
@@ -70,22 +68,17 @@ class Conclusion:
         if data.validates:
             self._score("val")
 
-        is_chosen = start is not None and ("val" in self.measured or photos is not None)
-        if start and self.measured.get("val", Measured("", {})).scores:
+        if start and "val" in self.measured and score in self.measured["val"].scores:
             self._compare_with(start, photos, score)
         elif start:
             log.info("Nothing was validated, so it is unknown whether training beat the starting model")
-        validated_on = ""
-        if "val" in self.measured and scores_all(trainer.limit_val_batches):
-            validated_on = data.split("train" if photos else "val").fingerprint
         if "test" in data.splits_for("fit"):
             self._score("test")
 
-        whole = {"val": bool(validated_on), "test": scores_all(trainer.limit_test_batches)}
-        scores = {found.data: headline(found.scores) for name, found in self.measured.items() if whole[name]}
-        source, self.path = self.path, best if is_chosen else self.path
-        if trainer.is_global_zero:
-            save_with_scores(source, self.path, scores, validated_on)
+        chosen = self._best if start and (photos or data.validates) else self.path
+        if self._trainer.is_global_zero:
+            save_with_scores(self.path, chosen, self.measured)
+        self.path = chosen
 
     def _save(self, path: Path) -> None:
         self.path = path
@@ -105,30 +98,23 @@ class Conclusion:
             self._log_validation()
 
     def _compare_with(self, start: Checkpoint, photos: Scorable | None, score: str) -> None:
-        gallery, trained = Gallery(), self.measured["val"]
+        gallery = Gallery()
         runs = SideRuns(self._instantiate, self.model, [gallery])
         untouched = runs.module(with_captions=photos is None or photos.with_captions)
         untouched.restore(start)
-        with runs.trainer() as trainer:
+        with runs.trainer(limit_val_batches=1.0 if photos else self._trainer.limit_val_batches) as trainer:
             trainer.validate(untouched, Fold(self._data, photos.groups) if photos else self._data, verbose=False)
-            after, before = trained.scores[score], untouched.scores[score]
-            log.info(
-                "On the same held-out photos, %s was %.2f at the start, and is %.2f after training",
-                score,
-                before,
-                after,
-            )
-            if after > before:
-                return
-            log.info("So the run keeps the starting weights. The trained ones are in %s", self.path)
-            self.path = self._folder / "best.ckpt"
-            trainer.save_checkpoint(self.path, weights_only=True)
+        before, after = untouched.measured.scores[score], self.measured["val"].scores[score]
+        log.info("On the same photos, %s was %.2f at the start, and is %.2f after training", score, before, after)
+        if after > before:
+            return
+
+        log.info("So the run keeps the starting weights. The trained ones are in %s", self.path)
+        trainer.save_checkpoint(self._best, weights_only=True)
         untouched.reads_captions = True
-        scored = Fold(self._data, photos.groups).split("val") if photos else self._data.split("val")
-        self.model, self._gallery.samples = untouched, gallery.samples
-        self.measured["val"] = Measured(
-            self._data.describe(scored, "the new photos" if photos else ""), untouched.scores
-        )
+        self.model, self.path, self._gallery.samples = untouched, self._best, gallery.samples
+        found = untouched.measured
+        self.measured["val"] = on_the_whole_table(found, self._data, photos, "the new photos") if photos else found
         self._log_validation()
 
     def _log_validation(self) -> None:

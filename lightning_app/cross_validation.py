@@ -7,8 +7,9 @@ import torch
 
 from data_modules.base import PhotoDataModule, run_seed
 from data_modules.folds import Fold
+from lightning_app.measured import Measured
 from lightning_app.side_runs import SideRuns
-from lightning_app.task import Measured, TaskModule
+from lightning_app.task import TaskModule
 from vqa_enrich.checkpoint import Checkpoint
 
 log = logging.getLogger(__name__)
@@ -47,9 +48,15 @@ def cross_validate(runs: SideRuns, model: TaskModule[Any, Any], photos: Scorable
         trial.be_fold_of(model, is_last=number + 1 == folds)
         torch.manual_seed(run_seed() + number)
         # As many steps as the model had, so that it learns by heart as far, and its temperatures carry over.
-        with runs.trainer(max_steps=model.trainer.global_step) as trainer:
+        with runs.trainer(max_steps=model.trainer.global_step, limit_val_batches=1.0) as trainer:
             trainer.fit(trial, fold)
             trainer.validate(trial, fold, verbose=False)
     model.take_calibration(trial)
     called = f"{folds} folds{'' if photos.with_captions else ', without captions,'}"
-    return Measured(data.describe(Fold(data, photos.groups).split("val"), called), trial.scores)
+    return on_the_whole_table(trial.measured, data, photos, called)
+
+
+def on_the_whole_table(measured: Measured, data: PhotoDataModule[Any], photos: Scorable, called: str) -> Measured:
+    """The same scores, as those of the table and not of a fold."""
+    described = data.describe(Fold(data, photos.groups).split("val"), called)
+    return Measured(described, measured.scores, data.split("train").fingerprint)

@@ -4,6 +4,7 @@ import math
 import signal
 import threading
 import time
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from lightning import LightningModule, Trainer
 from lightning.pytorch.callbacks import Checkpoint, ModelCheckpoint, Timer
 from lightning.pytorch.plugins import TorchCheckpointIO
 
+from lightning_app.measured import Measured, score_entries
 from lightning_app.saving import replacing
 from vqa_enrich.checkpoint import read_entries
 from vqa_enrich.errors import Stopped, UserError
@@ -35,9 +37,9 @@ class WholeCheckpoints(TorchCheckpointIO):
         return read_entries(Path(path), mapped=False)
 
 
-def save_with_scores(source: Path, target: Path, scores: dict[str, dict[str, float]], validated_on: str) -> None:
+def save_with_scores(source: Path, target: Path, by_split: Mapping[str, Measured]) -> None:
     checkpoint = read_entries(source, mapped=False)
-    checkpoint[MANIFEST_KEY] |= {"scores": scores, "validated_on": validated_on}
+    checkpoint[MANIFEST_KEY] |= score_entries(by_split)
     WholeCheckpoints().save_checkpoint(checkpoint, target)
 
 

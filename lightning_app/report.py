@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 from lightning import Callback, Trainer
 from PIL import Image
 
+from lightning_app.measured import Measured
 from lightning_app.saving import replace_file
-from lightning_app.task import Measured, Sample, TaskModule
+from lightning_app.task import Sample, TaskModule
 from vqa_enrich.metrics.intervals import cells_of, headline, values_of
 from vqa_enrich.pages import render
 from vqa_enrich.streams import in_batches
@@ -73,7 +74,7 @@ def write_report(
     assert module.trained_on
     splits = [
         ScoredSplit(split, data, _tables(scores), _galleries(module, gallery.samples[split]))
-        for split, (data, scores) in measured.items()
+        for split, (data, scores, _) in measured.items()
     ]
     curves = list(_curves(folder / "metrics.csv", steps))
     page = render(

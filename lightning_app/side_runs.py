@@ -31,9 +31,9 @@ class SideRuns:
         return module
 
     @contextmanager
-    def trainer(self, max_steps: int = -1) -> Iterator[Trainer]:
+    def trainer(self, **options: Any) -> Iterator[Trainer]:
         """On the run's devices. It logs and saves nothing, so a stop loses its work alone."""
-        ours = {"max_steps": max_steps, "precision": self._main.precision, "callbacks": list(self._callbacks)}
+        ours = {"precision": self._main.precision, "callbacks": list(self._callbacks), **options}
         trainer = Trainer(**vars(self._instantiate().trainer) | _SILENT | _BY_STEPS | ours | launched_shape())
         trainer.strategy.checkpoint_io = WholeCheckpoints()
         with suppress(SystemExit):  # Lightning's answer to both signals

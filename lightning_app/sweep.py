@@ -27,7 +27,7 @@ from lightning_app.saving import replace_file
 from lightning_app.sweep_file import SweepFile, read_sweep_file
 from lightning_app.tables import text_table
 from vqa_enrich.errors import Stopped, UserError, require_positive
-from vqa_enrich.metrics.intervals import headline, values_of
+from vqa_enrich.metrics.intervals import cells_of, headline, values_of
 
 log = logging.getLogger(__name__)
 
@@ -91,17 +91,23 @@ class Search:
         ranked = sorted(self._trials(TrialState.COMPLETE), key=lambda trial: sign * trial.values[0])
         if not ranked:
             raise UserError("No trial gave a score. Fix the fault above, and run the sweep again.")
+        score = self._sweep.metric.name.removeprefix("val/")
         rows = [
             [
                 self._folder_of(trial.number).name,
                 "failed" if trial.value is None else f"{trial.value:.2f}",
                 *(str(trial.user_attrs["values"][name]) for name in self._parameters),
+                *(
+                    ["", ""]
+                    if trial.value is None
+                    else cells_of({score: trial.value} | self._scores(trial.number), score)[1:]
+                ),
             ]
             for trial in [*ranked, *self._trials(TrialState.FAIL)]
         ]
         best = self._folder / "best.yaml"
         replace_file(best, (self._folder_of(ranked[0].number) / CONFIG).read_bytes())
-        print(text_table([["trial", self._sweep.metric.name, *self._parameters], *rows]))
+        print(text_table([["trial", self._sweep.metric.name, *self._parameters, "95% interval", "count"], *rows]))
         print(f"Best config: {best}")
 
     def _open_study(self) -> optuna.Study:
@@ -141,7 +147,7 @@ class Search:
         if status in _STOPPED:
             raise Stopped("The sweep has stopped. Run its command again to go on.", status - 128)
         if status == 0:
-            self._study.tell(number, self._score(folder))
+            self._study.tell(number, self._score(number))
         else:
             log.info("%s failed, and the sweep goes on", folder)
             self._study.tell(number, state=TrialState.FAIL)
@@ -151,14 +157,19 @@ class Search:
         if any(name.endswith((".captioner", ".captions")) for name in self._parameters):
             return []
         for trial in self._trials(TrialState.COMPLETE):
-            config = yaml.safe_load((self._folder_of(trial.number) / CONFIG).read_bytes())
-            if captioner := config["model"]["init_args"].get("captioner"):
+            path = self._folder_of(trial.number) / CONFIG
+            if path.exists() and (
+                captioner := yaml.safe_load(path.read_bytes())["model"]["init_args"].get("captioner")
+            ):
                 return [f"--model.captioner={captioner}"]
         return []
 
-    def _score(self, folder: Path) -> float:
-        name = self._sweep.metric.name
-        scores = json.loads((folder / SCORES).read_bytes()).get("val", {}) if (folder / SCORES).exists() else {}
+    def _scores(self, number: int) -> dict[str, float]:
+        path = self._folder_of(number) / SCORES
+        return json.loads(path.read_bytes()).get("val", {}) if path.exists() else {}
+
+    def _score(self, number: int) -> float:
+        name, folder, scores = self._sweep.metric.name, self._folder_of(number), self._scores(number)
         if name.removeprefix("val/") not in scores:
             found = ", ".join(f"val/{score}" for score in values_of(headline(scores)))
             raise UserError(f"{folder} has no score {name}. " + (f"Choose from: {found}." if found else "Validate."))

@@ -9,7 +9,7 @@ from vqa_enrich.metrics.intervals import cells_of, values_of
 def text_table(rows: Sequence[Sequence[str]]) -> str:
     """The first column is aligned left, and the others right."""
     first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-    return "\n".join("  ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in rows)
+    return "\n".join("  ".join([name.ljust(first), *map(str.rjust, cells, widths)]).rstrip() for name, *cells in rows)
 
 
 def score_table(columns: Mapping[str, Mapping[str, float]]) -> str:
@@ -19,4 +19,4 @@ def score_table(columns: Mapping[str, Mapping[str, float]]) -> str:
     for name in names:
         cells = (cells_of(scores, name) if name in scores else [""] * 3 for scores in columns.values())
         rows.append([name, *chain.from_iterable(cells)])
-    return "\n".join(line.rstrip() for line in text_table(rows).splitlines())
+    return text_table(rows)

@@ -8,7 +8,6 @@ import logging
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from itertools import compress
 from pathlib import Path
 from typing import Any, ClassVar, Generic, NamedTuple, Self
 
@@ -25,9 +24,11 @@ from data_modules.base import PhotoDataModule, run_seed
 from data_modules.batches import ByImage
 from data_modules.features import Encoding, Features, cached_features, require_room
 from data_modules.frozen_text import cached_text_vectors
+from data_modules.overlaps import describe_leak
 from data_modules.records import Item, Split, SplitName, making_many_records
 from data_modules.steps import Share
 from lightning_app.divergence import StopOnDivergence
+from lightning_app.measured import Measured, score_entries
 from lightning_app.optimization import Optimization
 from lightning_app.overrides import Settings, settings_for_checkpoint
 from lightning_app.position import note_step_size, set_position
@@ -44,11 +45,6 @@ from vqa_enrich.vision.text_space import prompt
 log = logging.getLogger(__name__)
 
 _OPTIMIZER_KEY = "optimization"
-
-
-class Measured(NamedTuple):
-    data: str  # for people: "the val split of coco: 1,500 images"
-    scores: dict[str, float]  # flat, with their intervals and counts
 
 
 class Sample(NamedTuple):
@@ -68,13 +64,13 @@ class TaskModule(LightningModule, ABC, Generic[Settings, Item]):
         self.settings: Settings = network
         self.optimization = optimization
         self.trained_on: TrainingImages | None = None  # set together with `network`
-        self.scores: dict[str, float] = {}  # of the latest validation or test, in full
+        self.measured = Measured("", {})  # by the latest validation or test
         self.was_trained = False  # whether this run began with trained weights
         self.is_resumed = False
         self.reads_captions = True  # or else they would leak, and a model that has a captioner reads none
         self._is_fold, self._keeps_rows = False, False
         self._starting = False  # whether `network` has yet to grow by the new data's words
-        self._measured: tuple[int, dict[str, dict[str, float]], str] = 0, {}, ""  # a step, its scores and their data
+        self._validated_at = -1  # the step that `measured` is of, if it is a validation's
 
     @abstractmethod
     def build_network(self, train: Split[Item], start: Any) -> Any:
@@ -191,7 +187,7 @@ class TaskModule(LightningModule, ABC, Generic[Settings, Item]):
         )
 
     def refuse_leaks(self, split: Split[Item]) -> None:
-        if self.trained_on and (seen := seen_among(split, self.trained_on)):
+        if self.trained_on and (seen := describe_leak(split, self.trained_on)):
             raise UserError(
                 f"The model was trained on {seen}, so a score on them would mislead. Its data was "
                 f"{self.trained_on.description}. Give the HOLDOUT (--data.holdout) of its training, or other images."
@@ -283,9 +279,9 @@ class TaskModule(LightningModule, ABC, Generic[Settings, Item]):
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         assert self.trained_on
-        step, scores, data = self._measured
-        current = (scores, data) if step == self.global_step else ({}, "")
-        checkpoint[MANIFEST_KEY] = manifest_entry(self.network, self.trained_on, self.held_captioner(), *current)
+        current = {"val": self.measured} if self._validated_at == self.global_step else {}
+        checkpoint[MANIFEST_KEY] = manifest_entry(self.network, self.trained_on, self.held_captioner())
+        checkpoint[MANIFEST_KEY] |= score_entries(current)
         checkpoint[_OPTIMIZER_KEY] = self.optimization.optimizer
         note_step_size(checkpoint, self.trainer)
 
@@ -316,25 +312,13 @@ class TaskModule(LightningModule, ABC, Generic[Settings, Item]):
     def _log_scores(self, name: SplitName) -> None:
         if self._keeps_rows:
             return
-        self.scores = {score: float(value) for score, value in self.collect_scores(self._is_fold).items()}
-        if name == "val" and scores_all(self.trainer.limit_val_batches):
-            split = self.data.split(name)
-            self._measured = self.global_step, {self.data.describe(split): headline(self.scores)}, split.fingerprint
-        for score, value in values_of(headline(self.scores)).items():
+        scores = {score: float(value) for score, value in self.collect_scores(self._is_fold).items()}
+        split, limit = self.data.split(name), getattr(self.trainer, f"limit_{name}_batches")
+        if isinstance(limit, float) and limit == 1:  # to Lightning, 1 is one batch and 1.0 is all
+            self.measured = Measured(self.data.describe(split), scores, split.fingerprint)
+        else:
+            part = f"{split.fingerprint} {scores[f'count/{self.score_names[0]}']:.0f}"
+            self.measured = Measured(f"a part of {self.data.describe(split)}", scores, part)
+        self._validated_at = self.global_step if name == "val" else -1
+        for score, value in values_of(headline(scores)).items():
             self.log(f"{name}/{score}", value, prog_bar=score in ("cider", "accuracy"), sync_dist=True)
-
-
-def seen_among(split: Split[Any], trained_on: TrainingImages) -> str:
-    """For a message: which of the split's images a model has seen, if any."""
-    seen = list(compress(split.paths, trained_on.among(split.identities)))
-    if not seen:
-        return ""
-    images = f"{len(seen):,} of the {len(split.examples):,} {split.name} images"
-    if len(seen) == sum(trained_on.named_among(split.identities)):
-        return f"{images} (such as {seen[0]})"
-    return f"{images} or on copies (such as {seen[0]}; set --data.match_looks=false if they merely look alike)"
-
-
-def scores_all(limit: int | float) -> bool:
-    """To Lightning, a limit of 1 is one batch and 1.0 is all."""
-    return isinstance(limit, float) and limit == 1

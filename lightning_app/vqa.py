@@ -19,10 +19,11 @@ from data_modules.frozen_text import (
     captions_of_split,
     encodings_for_captions,
 )
+from data_modules.overlaps import describe_leak
 from data_modules.records import Question, Split
 from lightning_app.confidence import Confidences
 from lightning_app.optimization import Optimization
-from lightning_app.task import Sample, TaskModule, seen_among
+from lightning_app.task import Sample, TaskModule
 from vqa_enrich.captioning.frozen import FrozenCaptioner
 from vqa_enrich.checkpoint import Checkpoint
 from vqa_enrich.errors import UserError, require_positive
@@ -135,7 +136,7 @@ class VQAModule(TaskModule[NMNSettings, Question]):
         super().refuse_leaks(split)
         if self.reads_captions and (held := self.held_captioner()):
             trained_on = held.manifest.trained_on
-            if seen := seen_among(split, trained_on):
+            if seen := describe_leak(split, trained_on):
                 raise UserError(
                     f"The captioner was trained on {seen}, so "
                     f"its captions would give answers away. {held.source} had {trained_on.description}. Train one "

@@ -50,18 +50,14 @@ class Manifest(msgspec.Struct, frozen=True):
 
 
 def manifest_entry(
-    network: Captioner | NMN,
-    trained_on: TrainingImages,
-    captioner: "Checkpoint | None",
-    scores: dict[str, dict[str, float]],
-    validated_on: str,
+    network: Captioner | NMN, trained_on: TrainingImages, captioner: "Checkpoint | None"
 ) -> dict[str, Any]:
     task: Task = "captioner" if isinstance(network, Captioner) else "vqa"
     settings = msgspec.to_builtins(network.settings)
     vocabularies = {name: list(words) for name, words in network.vocabularies.items()}
     entries = captioner.entries() if captioner else None
-    model = FORMAT_VERSION, task, settings, vocabularies, network.channels, trained_on, entries, network.tokenizer
-    return _plain(Manifest(*model, scores, validated_on))
+    channels, tokenizer = network.channels, network.tokenizer
+    return _plain(Manifest(FORMAT_VERSION, task, settings, vocabularies, channels, trained_on, entries, tokenizer))
 
 
 def read_entries(path: Path, mapped: bool = True) -> Any:

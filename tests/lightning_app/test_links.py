@@ -30,6 +30,8 @@ def test_the_link_follows_a_run_unless_it_is_worse_on_the_same_data(fit, link):
     assert follows("vqa1", saying="on the same data")
     assert follows("vqa1", saying="on the same data")  # a tie
     assert not follows("vqa1", HOPELESS, saying="since this run is worse: accuracy")
+    assert follows("vqa1", "--trainer.limit_val_batches=2", saying="they share no score")
+    assert not follows("vqa1", "--trainer.limit_val_batches=2", HOPELESS, saying="since this run is worse")
     assert not follows("vqa1", "--run.link=null", saying="No link follows")
     assert follows("vqa1", HOPELESS, "--data.train_on_val=true", saying="they share no score")
 

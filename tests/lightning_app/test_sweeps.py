@@ -121,7 +121,8 @@ def test_a_local_sweep_survives_a_failed_trial_and_a_kill_and_ranks_the_rest(cli
 
     finished = cli(*args).ok()
     title, *rows, last = (line.split() for line in finished.out.splitlines())
-    assert title == ["trial", "val/token_accuracy", "model.optimization.learning_rate"]
+    assert title == ["trial", "val/token_accuracy", "model.optimization.learning_rate", "95%", "interval", "count"]
+    assert float(rows[0][3]) < float(rows[0][1]) < float(rows[0][5]) and rows[0][6] == "17"
     assert [(row[0], row[2]) for row in rows] == [("trial-3", "0.02"), ("trial-2", "1e-09"), ("trial-1", "-1")]
     assert float(rows[0][1]) > float(rows[1][1]) and rows[2][1] == "failed"
     assert not list(tmp_path.glob("runs/*.ckpt")) and not list(folder.glob("*/wandb*"))

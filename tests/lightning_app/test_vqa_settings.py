@@ -100,3 +100,12 @@ def test_null_is_null_however_it_is_typed(fit_args, tmp_path, capsys, spelling):
     config = yaml.safe_load(capsys.readouterr().out)
     for name in names:
         assert reduce(lambda part, key: part.get("init_args", part)[key], name.split("."), config) is None, name
+
+
+@pytest.mark.parametrize("mapping", [["{}", '{{"name": null}}'], ["{}={{name: null}}"], ["{}", "{{'name': None}}"]])
+def test_null_within_a_mapping_is_null(fit_args, tmp_path, capsys, mapping):
+    options = ["--model.network.sentence.width=5", *(part.format("--model.network.sentence") for part in mapping)]
+    with pytest.raises(SystemExit):
+        main(fit_args("vqa1", tmp_path, *options, "--print_config"))
+    network = yaml.safe_load(capsys.readouterr().out)["model"]["init_args"]["network"]
+    assert network["sentence"] == {"name": None, "revision": None, "width": 5} and network["width"] == 64

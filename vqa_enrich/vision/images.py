@@ -26,6 +26,7 @@ ImageSource = str | PathLike[str] | Image.Image
 PREPROCESSING_VERSION = 2
 
 _FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "TIFF", "BMP", "GIF", "PPM")  # not EPS, which is a program
+_KINDS = "Use a JPEG, PNG, WebP or HEIC file, or a TIFF of up to 32 bits in grey or 16 in colour"
 _LEAST_DECODED = 672
 _LOADING = threading.Lock()  # a caller's image may still be tied to its file, and be in a batch twice
 _DECODING = Budget(120_000_000)  # pixels, in all threads together. A larger photo is decoded alone.
@@ -106,7 +107,7 @@ def _upright(source: ImageSource, least: int) -> Iterator[Image.Image]:
     except (FileNotFoundError, NotADirectoryError) as error:
         raise BadPhoto(source, "there is no such file", "Check the path") from error
     except UnidentifiedImageError as error:
-        raise BadPhoto(source, "it is damaged, or no photo", "Use a JPEG, PNG, WebP or HEIC file") from error
+        raise BadPhoto(source, "it is damaged, or no photo of a kind that we read", _KINDS) from error
     except (OSError, SyntaxError, ValueError, EOFError, RuntimeError, TypeError) as error:  # each decoder has its own
         raise BadPhoto(source, getattr(error, "strerror", None) or first_line(error)) from error
 
