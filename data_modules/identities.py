@@ -45,7 +45,7 @@ def group_numbers(images: Sequence[Identity], labels: Sequence[Iterable[Hashable
     looks = [key for key in first_with if isinstance(key, bytes)]
     places = np.array([first_with[look] for look in looks])
     for row, copies in copies_among(looks, looks):
-        for place in set(places[copies].tolist()):
+        for place in np.unique(places[copies]).tolist():
             groups.merge(int(places[row]), place)
         places[copies] = places[row]  # so that a thousand copies take a thousand merges, and not a million
     numbers: dict[int, int] = {}

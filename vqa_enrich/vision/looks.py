@@ -40,17 +40,19 @@ def copies_among(looks: Sequence[bytes], others: Sequence[bytes]) -> Iterator[tu
     from scipy.spatial import KDTree
 
     ours, theirs = (np.frombuffer(b"".join(side), np.uint8).reshape(-1, LOOK_BYTES) for side in (looks, others))
-    tree = KDTree(_coarse_tones(theirs))
+    our_hashes, their_hashes = (side[:, :_HASH_BYTES].copy().view(np.uint64) for side in (ours, theirs))
+    our_tones, their_tones = (side[:, _HASH_BYTES:].astype(np.int16) for side in (ours, theirs))
+    tree, coarse, tolerances = KDTree(_coarse_tones(theirs), leafsize=64), _coarse_tones(ours), _tolerances(ours)
     for start in range(0, len(ours), _QUERIES_AT_ONCE):
-        batch = ours[start : start + _QUERIES_AT_ONCE]
-        tolerances = _tolerances(batch)
-        for row, found in enumerate(tree.query_ball_point(_coarse_tones(batch), tolerances, p=np.inf)):
+        batch = slice(start, start + _QUERIES_AT_ONCE)
+        candidates = tree.query_ball_point(coarse[batch], tolerances[batch], np.inf, workers=-1, return_sorted=False)
+        for row, found in enumerate(candidates, start):
             if found:
-                look, near = batch[row], np.array(found)
-                near = near[np.bitwise_count(theirs[near, :_HASH_BYTES] ^ look[:_HASH_BYTES]).sum(1) <= _MOST_BITS]
-                gaps = np.abs(theirs[near, _HASH_BYTES:].astype(int) - look[_HASH_BYTES:]).max(1, initial=0)
-                if (near := near[gaps <= tolerances[row]]).size:
-                    yield start + row, near
+                near = np.array(found)
+                near = near[np.bitwise_count(their_hashes[near] ^ our_hashes[row]).sum(1) <= _MOST_BITS]
+                near = near[np.abs(their_tones[near] - our_tones[row]).max(1, initial=0) <= tolerances[row]]
+                if near.size:
+                    yield row, near
 
 
 def _coarse_tones(looks: np.ndarray) -> np.ndarray:
