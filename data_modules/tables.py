@@ -116,10 +116,8 @@ def _list_columns(
 def _with_lists(row: Row, columns: Mapping[str, bool | None]) -> Row:
     try:
         for column, is_plural in columns.items():
-            if (
-                len(row.cells.get(column, ())) == 1
-                and (items := items_of_list(row.text(column), is_plural)) is not None
-            ):
+            texts = row.cells.get(column, ())
+            if len(texts) == 1 and (items := items_of_list(texts[0], is_plural)) is not None:
                 row.cells[column] = items
     except BadList as fault:
         return row._replace(fault=row.fault or f"its {column} {fault}")
@@ -154,12 +152,11 @@ def _records(lines: list[str], first: int, separator: str, columns: int) -> Iter
         reader, start = csv.reader(rest, delimiter=separator, skipinitialspace=True, strict=True), first
         with suppress(csv.Error):
             for cells in reader:
-                if start + reader.line_num > first + 1 and _are_rows(
-                    lines[first : start + reader.line_num], separator, columns
-                ):
+                end = start + reader.line_num
+                if end > first + 1 and _are_rows(lines[first:end], separator, columns):
                     break
                 yield first + 1, [cell.strip() for cell in cells]
-                first = start + reader.line_num
+                first = end
             else:
                 return
         first += 1

@@ -66,7 +66,7 @@ class TaskModule(LightningModule, ABC, Generic[Settings, Item]):
         self.trained_on: TrainingImages | None = None  # set together with `network`
         self.measured = Measured("", {})  # by the latest validation or test
         self.was_trained = False  # whether this run began with trained weights
-        self.is_resumed = False
+        self.is_resumed = False  # whether it goes on from its own last checkpoint
         self.reads_captions = True  # or else they would leak, and a model that has a captioner reads none
         self._is_fold, self._keeps_rows = False, False
         self._starting = False  # whether `network` has yet to grow by the new data's words

@@ -138,9 +138,9 @@ class VQAModule(TaskModule[NMNSettings, Question]):
             trained_on = held.manifest.trained_on
             if seen := describe_leak(split, trained_on):
                 raise UserError(
-                    f"The captioner was trained on {seen}, so "
-                    f"its captions would give answers away. {held.source} had {trained_on.description}. Train one "
-                    "with the same HOLDOUT as this run (make train-captioner), or name another CAPTIONER."
+                    f"The captioner was trained on {seen}, so its captions would give answers away. {held.source} had "
+                    f"{trained_on.description}. Train one with the same HOLDOUT as this run (make train-captioner), "
+                    "or name another CAPTIONER."
                 )
 
     def encodings(self, split: Split[Question]) -> Iterator[Encoding]:

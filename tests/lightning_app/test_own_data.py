@@ -219,6 +219,8 @@ def test_the_starting_weights_stay_unless_training_beats_them(cli, fit, own, vqa
         photos[0], "Why?"
     )
 
+    branch = ["--config", folder / "config.yaml", "--ckpt_path", folder / "checkpoints/best.ckpt", "--start_from=null"]
+    assert "--start_from" in cli("fit", *branch).error()
     start.unlink()
     assert "keeps the starting weights" in cli("fit", "--resume", folder, "--trainer.max_epochs=3").ok().err
 

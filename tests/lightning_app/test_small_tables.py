@@ -2,6 +2,7 @@
 
 import random
 import signal
+from functools import partial
 
 import pytest
 from PIL import Image
@@ -120,7 +121,10 @@ def test_a_stop_among_the_folds_loses_no_training_and_changes_no_result(cli, sta
 
     unbroken = cli(*command("unbroken"))
     for number in (signal.SIGTERM, signal.SIGINT):
-        process = start(*command(number.name))
+        # A shell has a background job ignore Ctrl-C, and its children too.
+        process = start(
+            *command(number.name), prelude=partial(signal.signal, signal.SIGINT, signal.default_int_handler)
+        )
         process.wait_until(lambda process=process: "fold 2 of 5" in process.logged())
         process.send(number)
         assert process.outcome().status in (128 + number, -number)
