@@ -49,3 +49,8 @@ def test_a_captions_interval_is_the_spread_between_sets_of_photos():
         values, lows, highs, _ = np.array([scores[name] for scores in sets]).T
         assert np.mean(highs - lows) == pytest.approx(2 * 1.96 * values.std(), rel=0.25)
     assert caption_scores(["a dog"], [["a dog"]])["bleu1"] == pytest.approx((100, 0, 100, 1))
+
+
+def test_captions_that_are_all_right_or_all_wrong_leave_room_for_doubt():
+    assert caption_scores(["a dog"] * 10, [["a dog"]] * 10)["bleu1"] == pytest.approx((100, 63, 100, 10))
+    assert caption_scores(["cat"] * 100, [["a dog"]] * 100)["rouge_l"] == pytest.approx((0, 0, 3.7, 100))
