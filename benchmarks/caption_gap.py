@@ -13,18 +13,19 @@ from statistics import fmean
 import torch
 
 from benchmarks.recipes import RUNS, checkpoint
+from data_modules.cache.disk import DiskCache
 from data_modules.coco import CocoDataModule
-from data_modules.features import evenly_spaced
-from data_modules.frozen_text import cached_captions
-from data_modules.records import Question, Split
+from data_modules.formats.vqa import read_answer_results
 from data_modules.vqa import VQADataModule
-from data_modules.vqa_format import read_answer_results
-from vqa_enrich.captioning.frozen import FrozenCaptioner
-from vqa_enrich.checkpoint import Checkpoint
+from vqa_enrich.checkpoints.checkpoint import Checkpoint
+from vqa_enrich.inputs.photos import evenly_spaced
+from vqa_enrich.inputs.records import Question, Split
 from vqa_enrich.metrics.captions import caption_scores
 from vqa_enrich.metrics.vqa import credit
-from vqa_enrich.nmn.copying import stems
-from vqa_enrich.tokens import tokenize
+from vqa_enrich.nmn.parts.copying import stems
+from vqa_enrich.sources.base import Asked
+from vqa_enrich.sources.captioner import FrozenCaptioner
+from vqa_enrich.text.tokens import tokenize
 
 _TRAINING_IMAGES = 4000
 
@@ -39,24 +40,29 @@ def holding(split: Split[Question], captions: Sequence[str]) -> dict[Question, b
     }
 
 
+def captions_of(split: Split[Question], temperature: float) -> list[str]:
+    captioner = FrozenCaptioner(Checkpoint.read(checkpoint("coco_default")), torch.device("cpu"), temperature)
+    asked = Asked.of(split, for_training=True)
+    return list(dict(zip(asked.image, captioner.texts(asked, DiskCache()), strict=True)).values())
+
+
 def main(root: str, temperatures: list[float]) -> None:
     options = {"root": root, "holdout": str(Path(root, "coco/minival.txt")), "download": False}
     vqa, coco = VQADataModule(**options), CocoDataModule(**options)
     references = {e.photo.id: e.items for name in ("train", "val") for e in coco.split(name).examples}
-    captioner = FrozenCaptioner(Checkpoint.read(checkpoint("coco_default")), torch.device("cpu"))
 
     train, val = vqa.split("train"), vqa.split("val")
     known = [place for place, example in enumerate(train.examples) if example.photo.id in references]
     some = [known[place] for place in evenly_spaced(len(known), _TRAINING_IMAGES)]
     train = train.subset(some)
     for split, temperature in [(val, 0.0), *((train, temperature) for temperature in [0.0, *temperatures])]:
-        captions = cached_captions(captioner, split.paths, split.digests, temperature)
+        captions = captions_of(split, temperature)
         cider = caption_scores(captions, [references[example.photo.id] for example in split.examples])["cider"].value
         held = fmean(holding(split, captions).values())
         print(f"{split.name}, temperature {temperature}: CIDEr {cider:.1f}, holds {held:.1%} of the answers")
 
     sources = {
-        "the generated caption": cached_captions(captioner, val.paths, val.digests),
+        "the generated caption": captions_of(val, 0),
         "one person's caption": [references[example.photo.id][0] for example in val.examples],
     }
     for source, captions in sources.items():

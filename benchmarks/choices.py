@@ -13,7 +13,7 @@ from statistics import fmean
 
 import vqa_enrich
 from data_modules.vqa import VQADataModule
-from vqa_enrich.checkpoint import Checkpoint
+from vqa_enrich.checkpoints.checkpoint import Checkpoint
 from vqa_enrich.metrics.vqa import credit
 from vqa_enrich.nmn.choices import offer_of
 
@@ -30,7 +30,7 @@ def main(root: Path, path: str) -> None:
         choices, others = {question.answers[0]}, by_type[question.question_type]
         while len(set(others)) > 8 and len(choices) < 4:
             choices.add(rng.choice(others))
-        if len(choices) == 4 and (new := offer_of(network, sorted(choices), as_typed=True).new):
+        if len(choices) == 4 and (new := offer_of(network.classes, sorted(choices), as_typed=True).new):
             cases.append((photo, question, sorted(choices), question.answers[0] in new))
 
     answers = vqa_enrich.load(path).stream_answers((photo, q.text, choices) for photo, q, choices, _ in cases)

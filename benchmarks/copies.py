@@ -10,7 +10,7 @@ from collections.abc import Callable
 from PIL import Image, ImageOps
 
 import vqa_enrich
-from data_modules.features import evenly_spaced
+from vqa_enrich.inputs.photos import evenly_spaced
 from vqa_enrich.vision.looks import copies_among, look_of
 
 _COPIED = 300

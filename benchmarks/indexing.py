@@ -14,7 +14,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from data_modules.abstracts import read_abstracts
+from data_modules.formats.abstracts import read_abstracts
 
 
 def write_copies(source: Path, copies: int, path: Path) -> None:

@@ -6,9 +6,9 @@
 import gzip
 import sys
 
-from vqa_enrich.nmn.parsing import parse_questions
+from vqa_enrich.programs.parsing import Parser
 
 if __name__ == "__main__":
     with gzip.open(sys.argv[1], "rt", encoding="utf-8") as file:
-        parses = parse_questions(file.read().splitlines())
+        parses = Parser().parse(file.read().splitlines())
     print(f"{sum(not parse.lemmas for parse in parses) / len(parses):.2%} of {len(parses):,} questions have no leaf")

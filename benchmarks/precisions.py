@@ -20,9 +20,9 @@ import transformers
 from lightning import Callback, Trainer
 from tokenizers import Tokenizer, models, pre_tokenizers
 
-from data_modules.scene_files import write_scenes
-from data_modules.scenes import COLORS, SHAPES
-from lightning_app.cli import TrainingCLI
+from data_modules.synthetic.files import write_scenes
+from data_modules.synthetic.scenes import COLORS, SHAPES
+from lightning_app.commands.training import train
 from lightning_app.recipes import data_config, default_recipe
 
 
@@ -71,7 +71,7 @@ def main(folder: Path) -> None:
     for precision in ("32-true", "bf16-mixed", "16-mixed"):
         for task, options in tasks.items():
             with redirect_stdout(None):
-                run = TrainingCLI(
+                run = train(
                     ["fit", "--config", default_recipe(task), *options, *shared, f"--trainer.precision={precision}"]
                 )
             (times,) = (callback for callback in run.trainer.callbacks if isinstance(callback, StepTimes))

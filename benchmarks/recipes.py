@@ -21,9 +21,9 @@ from typing import Any
 
 from benchmarks.report import CHECKOUT, RESULTS, write_report
 from benchmarks.rows import ROWS, Row
-from lightning_app.scoring import AnswerKey
+from lightning_app.commands.scoring import AnswerKey
 from vqa_enrich.metrics.intervals import headline, values_of
-from vqa_enrich.tokens import tokenize
+from vqa_enrich.text.tokens import tokenize
 
 RUNS = CHECKOUT / "runs" / "results"
 FUNCTION_WORDS = re.compile(

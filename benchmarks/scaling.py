@@ -25,9 +25,10 @@ import torch
 from lightning import Callback, Trainer
 from PIL import Image
 
-from data_modules.archives import official_splits
+from data_modules.coco import CocoDataModule
+from data_modules.vqa import VQADataModule
+from lightning_app.output.terminal import text_table
 from lightning_app.recipes import data_config, default_recipe
-from lightning_app.tables import text_table
 
 IMAGES = {"train": 82_783, "val": 40_504, "test": 81_434}  # with three questions each
 SIZES = {"tenth": 0.1, "full": 1}
@@ -52,7 +53,7 @@ def write_data(root: Path, questions: list[str], share: float) -> None:
     zipf = list(accumulate(1 / rank for rank in range(1, len(answers) + 1)))
     picture = io.BytesIO()
     for split, count in IMAGES.items():
-        sources, ids = official_splits("vqa1")[split], range(first, first := first + int(count * share))
+        sources, ids = VQADataModule().files()[split], range(first, first := first + int(count * share))
         folder = sources.images.path(root)
         folder.mkdir(parents=True)
         asked, answered = [], []
@@ -79,7 +80,7 @@ def write_captions(root: Path, questions: list[str]) -> None:
     """Five an image, each a question and the end of another: about COCO's ten words."""
     rng = random.Random(0)
     for split in ("train", "val"):
-        sources = official_splits("coco")[split]
+        sources = CocoDataModule().files()[split]
         names = sorted(path.name for path in sources.images.path(root).iterdir())
         images = [{"id": int(name[-16:-4]), "file_name": name} for name in names]
         captions = [
@@ -164,7 +165,7 @@ def fit(folder: Path, size: str, task: str, *options: str) -> str:
 
 
 def prepare(folder: Path, questions: list[str]) -> None:
-    from data_modules.scene_files import write_scenes
+    from data_modules.synthetic.files import write_scenes
 
     if not (folder / "runs/captioner.ckpt").exists():
         write_models(folder, questions)

@@ -11,7 +11,7 @@ from contextlib import redirect_stdout
 from pathlib import Path
 
 from benchmarks.recipes import checkpoint
-from lightning_app.cli import TrainingCLI
+from lightning_app.commands.training import train
 from lightning_app.recipes import default_recipe
 
 _PHOTOS = 500
@@ -50,9 +50,7 @@ def main(source: Path, task: str, root: Path) -> None:
     for usual_steps in (180 if task == "captioner" else 270, 1):
         start = time.monotonic()
         with redirect_stdout(None):
-            run = TrainingCLI(
-                ["fit", "--config", default_recipe(task), *options, f"--length.usual_steps={usual_steps}"]
-            )
+            run = train(["fit", "--config", default_recipe(task), *options, f"--length.usual_steps={usual_steps}"])
         scores = {name: round(value, 2) for name, value in list(run.scores.values())[-1].items() if "/" not in name}
         print(f"{run.trainer.max_epochs} epochs, {(time.monotonic() - start) / 60:.1f} minutes: {scores}", flush=True)
 

@@ -17,20 +17,20 @@ import msgspec
 import numpy as np
 from tqdm import tqdm
 
-from data_modules.abstracts import Article, abstract_files, read_abstracts
+from data_modules.formats.abstracts import Article, abstract_files, read_abstracts
 from vqa_enrich.digests import digest, file_digest
 from vqa_enrich.errors import UserError, first_line, some_of
 from vqa_enrich.knowledge.index import FORMAT_VERSION, LUCENE, MANIFEST, VECTORS, IndexManifest
 from vqa_enrich.knowledge.lucene import LuceneProcess
 from vqa_enrich.knowledge.requirements import java_home, require_extra
-from vqa_enrich.knowledge.vectors import ArticleEncoder, Doc2VecEncoder, SentenceEncoder
+from vqa_enrich.knowledge.vectors import ArticleEncoder, Doc2VecEncoder, PretrainedEncoder
 from vqa_enrich.knowledge.works import WORK_TYPES, reads_as_work
 
 _DOC2VEC_SAMPLE = 100_000  # articles
 
 
 def require_indexing_tools() -> None:
-    require_extra("pyserini", "gensim", "pyoxigraph", "sentence_transformers")
+    require_extra("pyserini", "gensim", "pyoxigraph")
     java_home()
 
 
@@ -42,7 +42,7 @@ def build_index(sources: Sequence[Path], folder: Path, vectors: str = "doc2vec",
     if epochs < 1:
         raise UserError(f"--epochs must be above 0, but is {epochs}.")
     require_indexing_tools()
-    pretrained = None if vectors == "doc2vec" else SentenceEncoder(vectors)
+    pretrained = None if vectors == "doc2vec" else PretrainedEncoder(vectors)
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=f".{folder.name}-", dir=folder.parent) as scratch:

@@ -8,14 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from data_modules.base import PhotoDataModule
-from data_modules.identities import group_numbers
-from data_modules.photo_names import PhotoNames
-from data_modules.records import Example, Split, SplitName
-from data_modules.table_entries import Entry, read_entries
-from vqa_enrich.checkpoint import Task
+from data_modules.cache.identities import group_numbers
+from data_modules.tables.entries import Entry, read_entries
+from data_modules.tables.reading import read_table
+from vqa_enrich.checkpoints.checkpoint import Task
 from vqa_enrich.digests import digest
 from vqa_enrich.errors import UserError, require_fraction
-from vqa_enrich.provenance import TrainingImages
+from vqa_enrich.inputs.records import Example, Origin, Split, SplitName
 
 log = logging.getLogger(__name__)
 
@@ -23,6 +22,7 @@ _USUAL_SHARE = 0.1
 _LEAST_HELD_OUT = 200  # photos. A table that can't spare as many is cross-validated,
 _MOST_CROSS_VALIDATED = 30_000  # unless it has more captions or questions than this.
 _LEAST_TO_CHOOSE_AN_EPOCH = 100  # photos. Among fewer, the best epoch is the luckiest.
+_FROM_THE_ROWS = ("whole", "_entries", "_sides", "_chooses_val", "_untested_groups")  # cached properties
 
 
 class OwnDataModule(PhotoDataModule[Any]):
@@ -38,7 +38,6 @@ class OwnDataModule(PhotoDataModule[Any]):
     """
 
     dataset = "own"
-    answers_as_typed = True
 
     def __init__(
         self,
@@ -53,21 +52,33 @@ class OwnDataModule(PhotoDataModule[Any]):
         self.file, self.images = Path(file).expanduser(), Path(images).expanduser() if images else None
         self.val_share, self.drop_bad_rows = val_share, drop_bad_rows
 
+    @cached_property
+    def task(self) -> Task:  # type: ignore[override]
+        """That of the preprocessor, or with none yet, what the table's columns suit."""
+        return "vqa" if any(row.text("question") for row in read_table(self.file, ["image"])) else "captioner"
+
     def use_for(self, task: Task) -> None:
+        if vars(self).get("task") != task:
+            self._forget(*_FROM_THE_ROWS)
         self.task = task
 
-    def keep_apart(self, trained_on: Sequence[TrainingImages], may_cross_validate: bool = False) -> None:
-        super().keep_apart(trained_on, may_cross_validate)
+    def prepare(self, stage: str) -> None:
+        if (stage == "predict") != (self.stage == "predict"):  # it reads no labels
+            self._forget(*_FROM_THE_ROWS)
+        super().prepare(stage)
+
+    def forget_splits(self) -> None:
+        super().forget_splits()
         self._published.clear()
-        self.__dict__.pop("_held_out_groups", None)
+        self._forget("_held_out_groups")
 
     @property
     def title(self) -> str:
         return self.file.name
 
     @property
-    def fingerprint(self) -> str:
-        return self.whole.fingerprint
+    def origin(self) -> Origin:
+        return self.whole.origin
 
     @property
     def has_test_labels(self) -> bool:  # type: ignore[override]
@@ -88,9 +99,6 @@ class OwnDataModule(PhotoDataModule[Any]):
     @property
     def chooses_an_epoch(self) -> bool:
         return self.validates and len(self.split("val").examples) >= _LEAST_TO_CHOOSE_AN_EPOCH
-
-    def photo_names(self, examples: Sequence[Example[Any]]) -> PhotoNames:
-        return PhotoNames(photo for photo, _ in self.whole.examples)  # a name may mean photos of two splits
 
     def read_split(self, name: SplitName) -> list[Example[Any]]:
         """With no test rows, `test` and `predict` take the whole table."""
@@ -123,7 +131,14 @@ class OwnDataModule(PhotoDataModule[Any]):
         if joined := [size for size in Counter(groups).values() if size > 1]:
             counts = f"{sum(joined):,}", f"{len(joined):,}", f"{max(joined):,}"
             log.info("%s photos are copies or share a group. They stay together, as %s groups of up to %s", *counts)
-        return Split("train", [entry.example for entry in self._entries], identities, groups)
+        whole = Split("train", [entry.example for entry in self._entries], identities, groups, super().origin)
+        photos = [photo for photo, _ in whole.examples]
+        whole.origin = whole.origin._replace(as_typed=True, table=whole.fingerprint, photos=photos)
+        return whole
+
+    def _forget(self, *properties: str) -> None:
+        for name in properties:
+            vars(self).pop(name, None)
 
     @cached_property
     def _entries(self) -> list[Entry]:

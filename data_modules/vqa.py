@@ -1,15 +1,21 @@
 """VQA 1.0, VQA v2 and OK-VQA: questions on COCO's photos, in one schema."""
 
+import io
+import zipfile
 from typing import Any, Literal
 
-from data_modules.archives import Sources, official_splits
-from data_modules.official import OfficialDataModule
-from data_modules.records import Example, Photo, Question, SplitName
-from data_modules.vqa_format import read_questions
+from data_modules.coco import METHOD_NAME, coco_images
+from data_modules.downloads.files import DataFile, SplitFiles
+from data_modules.formats.vqa import read_questions
+from data_modules.public import PublicDataModule
 from vqa_enrich.errors import UserError
+from vqa_enrich.inputs.records import Example, Photo, Question, SplitName
+
+_VQA_HOST = "https://s3.amazonaws.com/cvmlp/vqa/mscoco/vqa"
+_OKVQA_HOST = "https://okvqa.allenai.org/static/data"
 
 
-class VQADataModule(OfficialDataModule[Question]):
+class VQADataModule(PublicDataModule[Question]):
     """Questions and answers.
 
     Args:
@@ -32,15 +38,42 @@ class VQADataModule(OfficialDataModule[Question]):
             raise UserError(f"{dataset} has no multiple-choice questions. Use vqa1, or data.multiple_choice=false.")
         self.dataset, self.test_subset, self.multiple_choice = dataset, test_subset, multiple_choice
 
-    def sources(self) -> dict[SplitName, Sources]:
-        return official_splits(self.dataset, self.test_subset == "test", self.multiple_choice)
+    def files(self) -> dict[SplitName, SplitFiles]:
+        splits: dict[SplitName, SplitFiles] = {"train": self._labelled("train"), "val": self._labelled("val")}
+        if self.dataset != "okvqa":
+            questions = self._file(f"{self._form}_mscoco_{self.test_subset}2015_questions.json", "Questions_Test")
+            splits["test"] = SplitFiles(coco_images("test2015"), questions)
+        return splits
 
-    def read(self, sources: Sources) -> list[Example[Question]]:
-        labels = sources.labels.path(self.root) if sources.labels else None
-        images = sources.images.path(self.root)
+    def read(self, name: SplitName, files: SplitFiles) -> list[Example[Question]]:
+        images, labels = files.images.path(self.root), files.labels.path(self.root) if files.labels else None
+        by_image = read_questions(files.listing.path(self.root), labels, self.multiple_choice)
         return [
             Example(Photo(f"coco:{image}", image, images / f"COCO_{images.name}_{image:012d}.jpg"), questions)
-            for image, questions in read_questions(
-                sources.listing.path(self.root), labels, self.multiple_choice
-            ).items()
+            for image, questions in by_image.items()
         ]
+
+    def submission(self, results: bytes) -> dict[str, bytes]:
+        if (self.dataset, self.predict_split) != ("vqa1", "test"):
+            return {}
+        packed = io.BytesIO()
+        with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
+            archive.writestr(f"vqa_{self._form}_mscoco_{self.test_subset}2015_{METHOD_NAME}_results.json", results)
+        return {"results.zip": packed.getvalue()}
+
+    @property
+    def _form(self) -> str:
+        return "MultipleChoice" if self.multiple_choice else "OpenEnded"
+
+    def _labelled(self, split: str) -> SplitFiles:
+        return SplitFiles(
+            coco_images(f"{split}2014"),
+            self._file(f"{self._form}_mscoco_{split}2014_questions.json", f"Questions_{split.title()}"),
+            self._file(f"mscoco_{split}2014_annotations.json", f"Annotations_{split.title()}"),
+        )
+
+    def _file(self, name: str, archive: str) -> DataFile:
+        if self.dataset == "okvqa":  # which has a zip for each file
+            return DataFile("okvqa", name, f"{_OKVQA_HOST}/{name}.zip")
+        prefix = "v2_" if self.dataset == "vqa2" else ""
+        return DataFile(self.dataset, prefix + name, f"{_VQA_HOST}/{prefix}{archive}_mscoco.zip")

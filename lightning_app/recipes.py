@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import yaml
 
@@ -11,6 +12,7 @@ from vqa_enrich.errors import UserError
 _PACKAGE = Path(__file__).parent
 # Inside the package in a wheel, and beside it in a checkout.
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
+TRAINER_DEFAULTS = CONF / "trainer" / "default.yaml"
 
 
 def default_recipe(task: str) -> str:
@@ -21,13 +23,47 @@ def data_config(dataset: str) -> str:
     return str(CONF / "data" / f"{dataset}.yaml")
 
 
+def dataset_names() -> list[str]:
+    return sorted(path.stem for path in (CONF / "data").glob("*.yaml"))
+
+
+def is_recipe(config: str) -> bool:
+    """Whether a config is one of the shipped recipes."""
+    return not _is_inline(config) and Path(config).resolve().parent in (
+        CONF.resolve() / "captioner",
+        CONF.resolve() / "vqa",
+    )
+
+
+def read_config(config: str | Path) -> dict[str, Any]:
+    """A file's settings, or those of a mapping on the command line. The parser reports a faulty one."""
+    try:
+        content = yaml.safe_load(str(config) if _is_inline(str(config)) else Path(config).read_bytes())
+    except (OSError, ValueError, RecursionError, yaml.YAMLError):
+        return {}
+    return content if isinstance(content, dict) else {}
+
+
+def over_a_checkpoint(options: Sequence[str], keep_data: bool) -> list[str]:
+    """A recipe with no base spells out every value. Only those that differ from the default's beat a checkpoint's."""
+    reduced = []
+    for option in options:
+        name, _, file = option.partition("=")
+        if name == "--config" and is_recipe(file) and "base" not in (recipe := read_config(file)):
+            ours, usual = recipe["model"]["init_args"], read_config(default_recipe(Path(file).resolve().parent.name))
+            ours["network"] = _differences(ours["network"], usual["model"]["init_args"]["network"])
+            option = f"--config={json.dumps({key: part for key, part in recipe.items() if keep_data or key != 'data'})}"
+        reduced.append(option)
+    return reduced
+
+
 def with_config_files(options: Sequence[str]) -> list[str]:
     """Each --config gives its file's path, after one more --config for each `base` that the file builds on."""
     expanded, remaining = [], iter(options)
     for option in remaining:
         name, equals, value = option.partition("=")
         if name in ("--config", "-c") and (value := value if equals else next(remaining, "")):
-            files = [value] if value.lstrip().startswith("{") else [*_bases(recipe := find_config(value)), recipe]
+            files = [value] if _is_inline(value) else [*_bases(recipe := find_config(value)), recipe]
             expanded += [f"--config={file}" for file in files]
         else:
             expanded.append(option)
@@ -67,7 +103,7 @@ def _stems(folder: Path) -> str:
 def _bases(recipe: Path) -> list[Path]:
     """The outermost first. A base is looked for beside its recipe, and then among the shipped ones."""
     chain = [recipe]
-    while base := _base_of(chain[0]):
+    while base := str(read_config(chain[0]).get("base") or ""):
         found = next((path for folder in (chain[0].parent, CONF) if (path := folder / base).is_file()), None)
         if found is None:
             raise UserError(f"{chain[0]} has the base {base}, which is no file. Name one such as vqa/nmn.yaml.")
@@ -77,8 +113,10 @@ def _bases(recipe: Path) -> list[Path]:
     return chain[:-1]
 
 
-def _base_of(recipe: Path) -> str | None:
-    try:
-        return str(yaml.safe_load(recipe.read_bytes())["base"] or "")
-    except (OSError, ValueError, yaml.YAMLError, TypeError, KeyError):  # the parser reports a faulty file
-        return None
+def _is_inline(config: str) -> bool:
+    return config.lstrip().startswith("{")
+
+
+def _differences(settings: dict[str, Any], usual: dict[str, Any]) -> dict[str, Any]:
+    changed = {name: value for name, value in settings.items() if value != usual[name]}
+    return {name: _differences(v, usual[name]) if isinstance(v, dict) else v for name, v in changed.items()}

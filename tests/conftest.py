@@ -15,8 +15,8 @@ import pytest
 import torch
 from hypothesis import settings
 
-from data_modules.scene_files import write_scenes
-from data_modules.scenes import COLORS, SHAPES
+from data_modules.synthetic.files import write_scenes
+from data_modules.synthetic.scenes import COLORS, SHAPES
 from lightning_app.main import main
 from tests.own_files import write_own_files
 from tests.processes import Outcome, Process, places

@@ -3,7 +3,7 @@
 import csv
 import random
 
-from data_modules import scenes
+from data_modules.synthetic import scenes
 
 
 def write_table(path, header, rows, **dialect):

@@ -19,12 +19,18 @@ from lightning import Callback
 from lightning.pytorch.strategies import DDPStrategy
 
 from lightning_app.main import main
-from vqa_enrich.checkpoint import Checkpoint
+from vqa_enrich.checkpoints.checkpoint import Checkpoint
 from vqa_enrich.vision import images
 
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(
-    ["lightning_app.cli", "timm", "torch._dynamo", "transformers.models.auto.image_processing_auto"]
+    [
+        "lightning_app.cli.training",
+        "lightning_app.runs.fit",
+        "timm",
+        "torch._dynamo",
+        "transformers.models.auto.image_processing_auto",
+    ]
     + [f"transformers.models.{name}.modeling_{name}" for name in ("auto", "bert", "siglip", "vit")]
 )
 PATIENCE = 240  # seconds

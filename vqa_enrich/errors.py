@@ -37,6 +37,13 @@ def first_line(error: BaseException) -> str:
     return (str(error).strip() or type(error).__name__).splitlines()[0]
 
 
+def root_cause(error: BaseException) -> BaseException:
+    """The innermost error, or the first of ours."""
+    while error.__cause__ and not isinstance(error, UserError):
+        error = error.__cause__
+    return error
+
+
 def require_positive(group: str, **settings: float | None) -> None:
     for name, value in settings.items():
         if value is not None and not value > 0:

@@ -17,8 +17,8 @@ import transformers
 
 from benchmarks.speed import interfaces, networks, starting, training
 from benchmarks.speed.measuring import BFLOAT16, DEVICE, Bench
-from lightning_app.memory import tune_memory
-from vqa_enrich.checkpoint import Checkpoint
+from lightning_app.cli.memory import tune_memory
+from vqa_enrich.checkpoints.checkpoint import Checkpoint
 from vqa_enrich.errors import UserError
 
 COMPARISONS = [

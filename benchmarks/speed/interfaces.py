@@ -14,7 +14,7 @@ import requests
 
 import vqa_enrich
 from benchmarks.speed.measuring import COMMAND, FULL_SIZE, PHONE_SIZE, Bench, now, run
-from data_modules.abstracts import read_abstracts
+from data_modules.formats.abstracts import read_abstracts
 
 
 class Growth(NamedTuple):

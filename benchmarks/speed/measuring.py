@@ -20,9 +20,9 @@ import torch
 from PIL import Image
 
 from data_modules.coco import CocoDataModule
-from data_modules.records import Example, Question
 from data_modules.vqa import VQADataModule
 from vqa_enrich.hardware import best_device, has_bfloat16
+from vqa_enrich.inputs.records import Example, Question
 
 DEVICE = best_device()
 BFLOAT16 = has_bfloat16(DEVICE)

@@ -14,20 +14,21 @@ from transformers.modeling_outputs import BaseModelOutput
 
 from benchmarks.caption_scores import their_scores
 from benchmarks.speed.measuring import BFLOAT16, DEVICE, Bench, Line, in_turns, mixed_precision, seconds
-from data_modules.features import cached_features, content_digests
+from data_modules.cache.disk import DiskCache
+from data_modules.cache.identities import content_digests
 from data_modules.flickr8k import Flickr8kDataModule
-from vqa_enrich.captioning.frozen import FrozenCaptioner
 from vqa_enrich.captioning.search import beam_search
-from vqa_enrich.checkpoint import Checkpoint
+from vqa_enrich.checkpoints.checkpoint import Checkpoint
+from vqa_enrich.inputs.photos import PhotoFiles
 from vqa_enrich.metrics.captions import caption_scores
-from vqa_enrich.nmn.inputs import EncodedQuestions, FrozenVectors, distinct_leaves
-from vqa_enrich.nmn.layouts import make_layout
-from vqa_enrich.nmn.network import NMNInput
-from vqa_enrich.nmn.open_modules import Leaves
-from vqa_enrich.nmn.parsing import parse_questions
+from vqa_enrich.nmn.batch import NMNInput
+from vqa_enrich.nmn.parts.base import Trace
+from vqa_enrich.preprocessing.questions import QuestionPreprocessor
+from vqa_enrich.sources.base import Asked
+from vqa_enrich.sources.captioner import FrozenCaptioner
 from vqa_enrich.streams import in_batches
+from vqa_enrich.text.vocabulary import END
 from vqa_enrich.vision.encoder import FrozenEncoder, images_at_once
-from vqa_enrich.vocabulary import END
 
 _WORDS = 12
 
@@ -43,7 +44,7 @@ def encoding(bench: Bench) -> Iterator[Line]:
 
     def ours() -> None:
         with bench.cold_cache():
-            cached_features(encoder, paths, content_digests(paths))
+            PhotoFiles(paths, content_digests(paths)).features(encoder, DiskCache())
 
     @torch.inference_mode()
     def theirs(model: nn.Module) -> None:
@@ -77,7 +78,7 @@ def search(bench: Bench) -> Iterator[Line]:
     )
     sizes, settings = captioner.settings.decoder, replace(captioner.settings.search, beams=3, max_words=_WORDS)
     encoder = FrozenEncoder(captioner.settings.encoder, DEVICE)
-    features = captioner.see(torch.cat(list(encoder.encode(bench.photos(64)))).to(DEVICE))
+    features = captioner.encode_images(torch.cat(list(encoder.encode(bench.photos(64)))).to(DEVICE))
     config = transformers.BartConfig(
         vocab_size=len(captioner.words), d_model=sizes.width, encoder_layers=0, decoder_layers=sizes.layers,
         decoder_attention_heads=sizes.heads, decoder_ffn_dim=4 * sizes.width, forced_eos_token_id=None,
@@ -102,18 +103,16 @@ def search(bench: Bench) -> Iterator[Line]:
 
 
 def modules(bench: Bench) -> Iterator[Line]:
-    network, examples = Checkpoint.read(bench.model).network().to(DEVICE).train(), bench.asked[:32]
-    questions = [question.text for _, asked in examples for question in asked]
-    layouts = [make_layout(parse, network.settings.layout) for parse in parse_questions(questions)]
-    vectors = FrozenVectors(leaves=network.leaf_vectors[network.leaves.encode(distinct_leaves(layouts))].cpu())
-    encoded = EncodedQuestions(network, questions, layouts, [""] * len(examples), vectors)
-    encoder = FrozenEncoder(network.settings.encoder, DEVICE)
-    features = network.standardize(torch.cat(list(encoder.encode([photo.path for photo, _ in examples]))).to(DEVICE))
+    checkpoint, examples = Checkpoint.read(bench.model), bench.asked[:32]
+    network, preprocessor = checkpoint.network().to(DEVICE).train(), QuestionPreprocessor.of(checkpoint, DEVICE)
+    questions, paths = [question.text for _, asked in examples for question in asked], [p.path for p, _ in examples]
     image = torch.arange(len(examples)).repeat_interleave(torch.tensor([len(asked) for _, asked in examples])).numpy()
-    rows = torch.arange(len(questions)).numpy()
-    together = [encoded.batch(features, rows[: len(examples)], rows, image)]
-    apart = [encoded.batch(features[image[[row]]], image[[row]], rows[[row]], rows[:1]) for row in rows]
-    read = torch.randn(len(questions), network.read_question.width, device=DEVICE)
+    photos, rows = PhotoFiles(paths, content_digests(paths)), torch.arange(len(questions)).numpy()
+    encoded = preprocessor.encode(preprocessor.read(Asked(photos, questions, image), [""] * len(questions)))
+    features = network.standardize(torch.cat(list(preprocessor.encoder.encode(paths))).to(DEVICE))
+    together = [encoded.batch(features, rows, image)]
+    apart = [encoded.batch(features[image[[row]]], rows[[row]], rows[:1]) for row in rows]
+    read = torch.randn(len(questions), network.question.width, device=DEVICE)
 
     def step(batches: Sequence[NMNInput]) -> None:
         network.zero_grad()
@@ -121,9 +120,8 @@ def modules(bench: Bench) -> Iterator[Line]:
             torch.cat(list(map(evidence, batches))).float().square().mean().backward()
 
     def evidence(batch: NMNInput) -> Tensor:
-        leaves = Leaves.matched(batch.leaves, batch.leaf_vectors, network.text_space, batch.features, batch.image)
-        cells, question = batch.features[:, 1:], read[: len(batch.image)]
-        return network.open_modules(cells, batch.image, leaves, batch.measured, question).evidence
+        trace = Trace(batch, batch.features, read[: len(batch.image)], network.text_space)
+        return network.parts.executor.evidence(trace)
 
     placed = [[NMNInput(*(part.to(DEVICE) for part in batch)) for batch in batches] for batches in (together, apart)]
     times = in_turns(*(partial(step, batches) for batches in placed), rounds=15)

@@ -7,7 +7,7 @@ from statistics import fmean
 
 import vqa_enrich
 from benchmarks.speed.measuring import BFLOAT16, COMMAND, DEVICE, Bench, Line, in_turns, run, seconds
-from vqa_enrich.checkpoint import Checkpoint
+from vqa_enrich.checkpoints.checkpoint import Checkpoint
 
 _ONE_PHOTO = f"""
 import sys, torch, transformers

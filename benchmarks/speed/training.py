@@ -10,21 +10,21 @@ from typing import Any
 import torch
 import transformers
 from lightning import Callback, Trainer
-from lightning.fabric.utilities import move_data_to_device
 from PIL import Image
 from torch.nn.functional import cross_entropy
 
 from benchmarks.speed.measuring import BFLOAT16, DEVICE, Bench, Line, mixed_precision, now, seconds
-from lightning_app.cli import TrainingCLI
+from lightning_app.commands.training import train
+from lightning_app.runs.run import Run
 
 _VIT, _BERT = "google/vit-base-patch16-224", "google-bert/bert-base-uncased"
 
 
-def fit(bench: Bench, recipe: str, table: Path, *options: str) -> TrainingCLI:
+def fit(bench: Bench, recipe: str, table: Path, *options: str) -> Run:
     """With no validation. The progress bar is drawn into a file, and each epoch's checkpoint is written."""
     arguments = ["fit", "--config", recipe, "--dataset", str(table), "--data.train_on_val=true"]
     with (bench.scratch / "fit.log").open("a") as log, redirect_stdout(log), redirect_stderr(log):
-        return TrainingCLI([*arguments, f"--trainer.default_root_dir={bench.scratch / 'runs'}", *options])
+        return train([*arguments, f"--trainer.default_root_dir={bench.scratch / 'runs'}", *options])
 
 
 def vit_bert(bench: Bench) -> Iterator[Line]:
@@ -75,15 +75,14 @@ class BesideABareLoop(Callback):
     def on_train_epoch_start(self, trainer: Trainer, module: Any) -> None:
         self.on_train_end(trainer, module)
         steps, optimizer = trainer.train_dataloader.dataset, trainer.optimizers[0]
-        first = trainer.current_epoch * len(steps)
-        batches = [move_data_to_device(steps[first + number].batch, DEVICE) for number in range(len(steps))]
+        batches = [steps[trainer.current_epoch, number * steps.step_size].to(DEVICE) for number in range(len(steps))]
         network, start = module.network, now()
         for batch in batches:
             with mixed_precision():
-                if module.task == "vqa":
+                if module.preprocessor.task == "vqa":
                     loss = cross_entropy(network(batch.inputs), batch.targets)
                 else:
-                    words = network(network.see(batch.features), batch.captions, batch.words)
+                    words = network(network.encode_images(batch.features), batch.captions, batch.words)
                     loss = cross_entropy(*words, label_smoothing=module.label_smoothing)
             optimizer.zero_grad()
             loss.backward()

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Form, HTTPException, UploadFile
 from fastapi.responses import HTMLResponse
 
-from lightning_app.lines import answer_fields
+from lightning_app.output.lines import answer_fields
 from vqa_enrich.errors import UserError
 from vqa_enrich.inference.model import TrainedModel
 from vqa_enrich.limits import MAX_QUESTIONS_A_REQUEST

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from data_modules.abstracts import MAX_LINE_BYTES, Article, InstanceType, abstract_files, read_abstracts
+from data_modules.formats.abstracts import MAX_LINE_BYTES, Article, InstanceType, abstract_files, read_abstracts
 from data_modules.indexing import build_index
 from vqa_enrich.errors import UserError
 from vqa_enrich.knowledge.index import KnowledgeIndex, KnowledgeSettings

@@ -8,18 +8,21 @@ from pathlib import Path
 import pytest
 import torch
 
-from data_modules.cache import Table
-from data_modules.features import cached_features, content_digests
+from data_modules.cache.disk import DiskCache
+from data_modules.cache.identities import content_digests
+from data_modules.cache.table import Table
 from tests.processes import same_weights, weights_in
 from vqa_enrich.errors import UserError
-from vqa_enrich.vision.encoder import EncoderSettings, FrozenEncoder
+from vqa_enrich.inputs.photos import PhotoFiles
+from vqa_enrich.vision.encoder import FrozenEncoder
+from vqa_enrich.vision.settings import EncoderSettings
 
 pytestmark = pytest.mark.usefixtures("cold_cache")
 
 
 def features(folder, paths, **options):
     encoder = FrozenEncoder(EncoderSettings(str(folder), **options), torch.device("cpu"))
-    return cached_features(encoder, paths, content_digests(paths)).read(range(len(paths))), encoder
+    return PhotoFiles(paths, content_digests(paths)).features(encoder, DiskCache()).read(range(len(paths))), encoder
 
 
 def doubled(keys):
@@ -74,7 +77,7 @@ def test_an_image_that_changes_during_a_fill_is_not_stored(encoder, photos, tmp_
     shutil.copy(photos[1], path)
     frozen = FrozenEncoder(EncoderSettings(str(encoder)), torch.device("cpu"))
     with pytest.raises(UserError, match=r"photo\.jpg changed"):
-        cached_features(frozen, [path], digests)
+        PhotoFiles([path], digests).features(frozen, DiskCache())
     assert Table("features", frozen.identity).missing(digests) == digests
 
 
@@ -105,7 +108,7 @@ def test_another_encoder_or_setting_gets_no_stale_entry(make_encoder, photos):
 
 def test_workers_are_sent_no_features(encoder, photos):
     frozen = FrozenEncoder(EncoderSettings(str(encoder)), torch.device("cpu"))
-    stored = cached_features(frozen, photos, content_digests(photos))
+    stored = PhotoFiles(photos, content_digests(photos)).features(frozen, DiskCache())
     first = stored.read([0])
     sent = pickle.dumps(stored)
     assert len(sent) < first.nbytes

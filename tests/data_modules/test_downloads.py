@@ -2,6 +2,7 @@ import bz2
 import io
 import json
 import random
+import re
 import socket
 import threading
 import zipfile
@@ -10,7 +11,36 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from data_modules.archives import official_splits
+FLICKR8K = "https://github.com/jbrownlee/Datasets/releases/download/Flickr8k/"
+COCO, VQA = "http://images.cocodataset.org/", "https://s3.amazonaws.com/cvmlp/vqa/mscoco/vqa/"
+OKVQA = "https://okvqa.allenai.org/static/data/"
+# Each official zip: the folder that it is unpacked in, and what we need of it.
+OFFICIAL = {
+    FLICKR8K + "Flickr8k_Dataset.zip": "flickr8k Flicker8k_Dataset",
+    FLICKR8K + "Flickr8k_text.zip": "flickr8k Flickr8k.token.txt Flickr_8k.trainImages.txt Flickr_8k.devImages.txt "
+    "Flickr_8k.testImages.txt",
+    COCO + "zips/train2014.zip": "coco train2014",
+    COCO + "zips/val2014.zip": "coco val2014",
+    COCO + "zips/test2014.zip": "coco test2014",
+    COCO + "zips/test2015.zip": "coco test2015",
+    COCO + "annotations/annotations_trainval2014.zip": "coco annotations/captions_train2014.json "
+    "annotations/captions_val2014.json",
+    COCO + "annotations/image_info_test2014.zip": "coco annotations/image_info_test2014.json",
+    VQA + "Questions_Train_mscoco.zip": "vqa1 OpenEnded_mscoco_train2014_questions.json",
+    VQA + "Questions_Val_mscoco.zip": "vqa1 OpenEnded_mscoco_val2014_questions.json",
+    VQA + "Questions_Test_mscoco.zip": "vqa1 OpenEnded_mscoco_test2015_questions.json",
+    VQA + "Annotations_Train_mscoco.zip": "vqa1 mscoco_train2014_annotations.json",
+    VQA + "Annotations_Val_mscoco.zip": "vqa1 mscoco_val2014_annotations.json",
+    VQA + "v2_Questions_Train_mscoco.zip": "vqa2 v2_OpenEnded_mscoco_train2014_questions.json",
+    VQA + "v2_Questions_Val_mscoco.zip": "vqa2 v2_OpenEnded_mscoco_val2014_questions.json",
+    VQA + "v2_Questions_Test_mscoco.zip": "vqa2 v2_OpenEnded_mscoco_test2015_questions.json",
+    VQA + "v2_Annotations_Train_mscoco.zip": "vqa2 v2_mscoco_train2014_annotations.json",
+    VQA + "v2_Annotations_Val_mscoco.zip": "vqa2 v2_mscoco_val2014_annotations.json",
+    OKVQA + "OpenEnded_mscoco_train2014_questions.json.zip": "okvqa OpenEnded_mscoco_train2014_questions.json",
+    OKVQA + "OpenEnded_mscoco_val2014_questions.json.zip": "okvqa OpenEnded_mscoco_val2014_questions.json",
+    OKVQA + "mscoco_train2014_annotations.json.zip": "okvqa mscoco_train2014_annotations.json",
+    OKVQA + "mscoco_val2014_annotations.json.zip": "okvqa mscoco_val2014_annotations.json",
+}
 
 
 def zipped(files):
@@ -47,11 +77,11 @@ class Mirror(BaseHTTPRequestHandler):
 def server(root):
     """Serves the generated data sets as the official zips."""
     contents = defaultdict(dict)
-    for dataset in ("flickr8k", "coco", "vqa1", "vqa2", "okvqa"):
-        for source in (file for sources in official_splits(dataset).values() for file in sources.files()):
-            path = source.path(root)
+    for url, listing in OFFICIAL.items():
+        folder, *members = listing.split()
+        for path in (root / folder / member for member in members):
             for file in path.iterdir() if path.is_dir() else [path]:
-                contents[source.url.split("/")[-1]][str(file.relative_to(root / source.folder))] = file.read_bytes()
+                contents[url.split("/")[-1]][str(file.relative_to(root / folder))] = file.read_bytes()
     contents["Flickr8k_Dataset.zip"]["__MACOSX/junk"] = random.randbytes(200_000)
     with ThreadingHTTPServer(("127.0.0.1", 0), Mirror) as httpd:
         httpd.zips = {name: zipped(files) for name, files in contents.items()}
@@ -72,6 +102,14 @@ def test_every_data_set_arrives_whole_and_only_once(download, server, root, tmp_
         download(dataset, "--test").ok()
     assert tree(tmp_path / "data") == tree(root)
     assert sorted(name for method, name, _ in server.requests if method == "GET") == sorted(server.zips)
+
+
+def test_with_downloads_off_the_errors_give_the_official_addresses(fit, evaluate, captioner, vqa, tmp_path):
+    empty, errors = f"--data.root={tmp_path / 'empty'}", ""
+    for dataset, model in {"flickr8k": captioner, "coco": captioner, "vqa1": vqa, "vqa2": vqa, "okvqa": vqa}.items():
+        errors += fit(dataset, empty).error()
+        errors += evaluate("predict", model, f"--dataset={dataset}", empty).error()
+    assert set(re.findall(r"Put (\S+) in", errors)) == set(OFFICIAL)
 
 
 def test_fit_fetches_what_it_needs_and_states_the_size_first(fit, server, tmp_path):

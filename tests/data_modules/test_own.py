@@ -7,11 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from data_modules.caption_files import CaptionFiles
 from data_modules.own import OwnDataModule
-from data_modules.tables import read_table
+from data_modules.tables.caption_files import CaptionFiles
+from data_modules.tables.reading import read_table
 from tests.own_files import rows_of, write_table
 from vqa_enrich.errors import UserError
+from vqa_enrich.inputs.cache import MemoryCache
+from vqa_enrich.sources.base import Asked
 
 COLUMNS = ["image", "question", "answer"]
 ROWS = [["a.jpg", "Who, if anyone; is it?", "None"], ["é b.jpg", 'Is it "NA"?', "NA"], ["c.jpg", "Number?", "007"]]
@@ -252,7 +254,9 @@ def test_each_photo_gets_its_own_caption_from_a_file(pets, as_annotations):
             content = {"images": [{"id": number, "file_name": name} for number, name in enumerate(names)]}
             content["annotations"] = [{"image_id": number, "caption": name} for number, name in enumerate(names)]
         pets.with_name("c.json").write_text(json.dumps(content))
-        return CaptionFiles([pets.with_name("c.json")]).of(data.whole, data.photo_names(data.whole.examples))
+        asked = Asked.of(data.whole)
+        texts = CaptionFiles([pets.with_name("c.json")]).texts(asked, MemoryCache())
+        return list(dict(zip(asked.image, texts, strict=True)).values())
 
     data, paths = data_of(pets), [row[0] for row in rows_of(pets)]
     assert captions(paths[::-1]) == paths

@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 
 from data_modules.coco import CocoDataModule
 from data_modules.flickr8k import Flickr8kDataModule
-from data_modules.image_lists import plain_id, read_image_list
+from data_modules.formats.image_lists import plain_id, read_image_list
 from data_modules.vqa import VQADataModule
 from vqa_enrich.errors import UserError
-from vqa_enrich.tokens import tokenize
+from vqa_enrich.text.tokens import tokenize
 
 FIRST = 9_000_000
 

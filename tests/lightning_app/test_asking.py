@@ -12,13 +12,13 @@ import torch
 from PIL import Image
 
 import vqa_enrich
-from data_modules import scenes
+from data_modules.synthetic import scenes
 from tests.own_files import rows_of, write_table
 from tests.processes import same_weights
-from vqa_enrich.captioning.frozen import FrozenCaptioner
-from vqa_enrich.checkpoint import Checkpoint
+from vqa_enrich.checkpoints.checkpoint import Checkpoint
 from vqa_enrich.inference.explanation import ModuleMap
 from vqa_enrich.metrics.intervals import values_of
+from vqa_enrich.sources.captioner import FrozenCaptioner
 from vqa_enrich.vision import encoder
 
 QUESTIONS = ["What color is the circle?", "How many shapes are there?", "Is there a red square?"]
@@ -204,7 +204,7 @@ def test_the_frozen_captioner_writes_what_the_trained_one_does(captioner, photos
     checkpoint = Checkpoint.read(captioner)
     trained, frozen = checkpoint.network().eval(), FrozenCaptioner(checkpoint, torch.device("cpu"))
     features = torch.cat(list(frozen.encoder.encode(photos)))
-    assert frozen.caption(features) == trained.generate(trained.see(features))
+    assert frozen.caption(features) == trained.generate(trained.encode_images(features))
     assert same_weights(checkpoint.weights, Checkpoint.read(captioner).weights)
 
 

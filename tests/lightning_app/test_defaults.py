@@ -6,14 +6,15 @@ import pytest
 import torch
 
 import vqa_enrich
-from data_modules.frozen_text import cached_captions, captions_of_split
 from data_modules.vqa import VQADataModule
-from lightning_app.cli import TrainingCLI
+from lightning_app.commands.training import train
 from tests.processes import logged
-from vqa_enrich.captioning.frozen import FrozenCaptioner
-from vqa_enrich.checkpoint import Checkpoint
+from vqa_enrich.checkpoints.checkpoint import Checkpoint
+from vqa_enrich.inputs.cache import MemoryCache
 from vqa_enrich.metrics.calibration import expected_calibration_error
 from vqa_enrich.metrics.vqa import credit
+from vqa_enrich.sources.base import Asked
+from vqa_enrich.sources.captioner import FrozenCaptioner
 
 HALF = ["--trainer.max_epochs=2", "--model.self_critical.share=0.5", "--trainer.log_every_n_steps=1"]
 
@@ -31,7 +32,7 @@ HALF = ["--trainer.max_epochs=2", "--model.self_critical.share=0.5", "--trainer.
 def test_small_data_gets_more_epochs_unless_the_user_sets_an_end(fit_args, tmp_path, options, epochs):
     unset = ["--trainer.max_epochs=null", "--length.epochs=2", "--trainer.limit_train_batches=2"]
     args = fit_args("vqa1", tmp_path, "--model.network.use_caption=false", *unset, *options)
-    assert TrainingCLI(args).trainer.global_step == 2 * epochs
+    assert train(args).trainer.global_step == 2 * epochs
 
 
 def test_the_second_stage_takes_its_share_with_a_rate_of_its_own(fit):
@@ -54,11 +55,15 @@ def test_a_run_that_resumes_in_the_second_stage_goes_on_in_it(cli, fit):
 def test_only_the_captioners_own_training_images_get_sampled_captions(captioner, root, tmp_path):
     (tmp_path / "ids.txt").write_text("9000100\n")
     train = VQADataModule(root=root, holdout=tmp_path / "ids.txt").split("train")
-    frozen = FrozenCaptioner(Checkpoint.read(captioner), torch.device("cpu"))
-    searched, read = cached_captions(frozen, train.paths, train.digests), captions_of_split(frozen, train, 0.8)
-    changed = [ours != best for ours, best in zip(read, searched, strict=True)]
+    frozen, cache = FrozenCaptioner(Checkpoint.read(captioner), torch.device("cpu"), 0.8), MemoryCache()
+    asked = Asked.of(train, for_training=True)
+    searched, read = (
+        frozen.captions(asked.photos, cache),
+        dict(zip(asked.image, frozen.texts(asked, cache), strict=True)),
+    )
+    changed = [read[image] != best for image, best in enumerate(searched)]
     assert sum(changed[:96]) > 48 and changed[96:] == [False] * 16
-    assert captions_of_split(frozen, train, 0) == searched
+    assert frozen.texts(Asked.of(train), cache) == [searched[image] for image in asked.image]
 
 
 def test_the_reported_calibration_error_is_that_of_ask_on_images_that_set_no_temperature(vqa_run, vqa, root):

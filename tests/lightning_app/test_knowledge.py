@@ -133,7 +133,7 @@ def test_without_the_extra_one_line_says_what_to_install_and_all_else_works(abst
     script = f"""
 import sys
 sys.modules.update(dict.fromkeys(["pyserini", "gensim", "pyoxigraph", "sentence_transformers", "jnius"]))
-import lightning_app.cli
+import lightning_app.cli.training
 from lightning_app.main import main
 assert main(["index", {str(abstracts)!r}]) == 2
 sys.stderr.write("-----")

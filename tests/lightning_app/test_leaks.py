@@ -3,11 +3,11 @@ import json
 import pytest
 from PIL import Image
 
-from data_modules.scene_files import write_scenes
+from data_modules.synthetic.files import write_scenes
 from lightning_app.recipes import data_config
 from tests.own_files import write_table
-from vqa_enrich.checkpoint import Checkpoint
-from vqa_enrich.provenance import Identity
+from vqa_enrich.checkpoints.checkpoint import Checkpoint
+from vqa_enrich.inputs.provenance import Identity
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from vqa_enrich.checkpoint import Checkpoint
+from vqa_enrich.checkpoints.checkpoint import Checkpoint
 
 BLIND = ["--model.network.use_caption=false", "--trainer.max_epochs=4"]
 HOPELESS = "--model.optimization.learning_rate=1e-9"

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from data_modules.scene_files import write_scenes
+from data_modules.synthetic.files import write_scenes
 from lightning_app.recipes import CONF, data_config
 from tests.processes import PATIENCE, free_port, logged, note_images_read, places, same_weights, weights_in
 

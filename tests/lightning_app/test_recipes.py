@@ -8,11 +8,11 @@ import torch
 import yaml
 
 import vqa_enrich
-from data_modules.scene_files import write_scenes
+from data_modules.synthetic.files import write_scenes
 from data_modules.vqa import VQADataModule
-from lightning_app.cli import TrainingCLI
+from lightning_app.commands.training import train
 from lightning_app.recipes import CONF, data_config
-from vqa_enrich.checkpoint import Checkpoint
+from vqa_enrich.checkpoints.checkpoint import Checkpoint
 from vqa_enrich.vision.encoder import TunedEncoder
 
 
@@ -135,7 +135,7 @@ def test_a_fine_tuned_encoder_trains_in_train_mode_and_is_stored(recipe_args, re
             modes.add(module.training)
 
     with torch.nn.modules.module.register_module_forward_hook(note_mode):
-        TrainingCLI(recipe_args("captioner", recipe, 2, "--model.network.fine_tune_encoder=true", "--run.name=a"))
+        train(recipe_args("captioner", recipe, 2, "--model.network.fine_tune_encoder=true", "--run.name=a"))
     stored = Checkpoint.read(tmp_path / "runs/a/checkpoints/best.ckpt")
     before = dict(TunedEncoder(stored.settings().encoder).named_parameters())
     moved = [not torch.equal(weight, stored.weights[f"encoder.{name}"]) for name, weight in before.items()]
@@ -191,7 +191,7 @@ def test_a_blind_model_encodes_no_image_and_a_frozen_one_stores_no_encoder(cli, 
 
 
 def test_the_step_schedule_and_weight_penalty_are_the_papers(recipe_args):
-    module = TrainingCLI(recipe_args("captioner", "vit_bert", 11)).model
+    module = train(recipe_args("captioner", "vit_bert", 11)).model
     (optimizer,) = module.trainer.optimizers
     assert [group["lr"] for group in optimizer.param_groups] == pytest.approx([1e-4 * 0.9**2] * 2)
 

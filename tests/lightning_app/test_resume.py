@@ -11,15 +11,16 @@ import pytest
 import torch
 import yaml
 
-from data_modules.cache import Table
+from data_modules.cache.table import Table
 from data_modules.coco import CocoDataModule
-from data_modules.features import Features
-from data_modules.scene_files import write_scenes
-from lightning_app import runs
-from lightning_app.cli import TrainingCLI
+from data_modules.synthetic.files import write_scenes
+from lightning_app.commands.training import train
+from lightning_app.runs import folders as runs
 from tests.processes import SIGNAL_AT, limit_file_size, logged, note_images_read, places, same_weights, weights_in
-from vqa_enrich.checkpoint import Checkpoint
-from vqa_enrich.vision.encoder import EncoderSettings, FrozenEncoder
+from vqa_enrich.checkpoints.checkpoint import Checkpoint
+from vqa_enrich.inputs.photos import Features
+from vqa_enrich.vision.encoder import FrozenEncoder
+from vqa_enrich.vision.settings import EncoderSettings
 
 # 12 steps an epoch. The captioner's second stage begins at step 27.
 THREE_EPOCHS = ["--trainer.max_epochs=3", "--trainer.log_every_n_steps=1", SIGNAL_AT]
@@ -93,7 +94,7 @@ def test_overrides_win_and_are_kept(cli, start, command, tmp_path):
     settings = ["learning_rate=0.0003", "weight_decay=0", "schedule=constant", "grounding_rate=1"]
     overrides = [f"--model.optimization.{setting}" for setting in settings]
     overrides += ["--data.batch_size=16", "--trainer.max_epochs=4", "--early_stopping.patience=77"]
-    run = TrainingCLI(["fit", "--resume", str(folder), *overrides, "--model.network.decoder.dropout=0.3"])
+    run = train(["fit", "--resume", str(folder), *overrides, "--model.network.decoder.dropout=0.3"])
     assert {(group["lr"], group["weight_decay"]) for group in run.trainer.optimizers[0].param_groups} == {(0.0003, 0)}
     assert (run.trainer.early_stopping_callback.patience, run.model.network.decoder.dropout.p) == (77, 0.3)
     # 16 steps of 8 images, and then the other 64 images of that epoch and two more epochs in steps of 16.
@@ -177,7 +178,7 @@ def test_fifty_kills_lose_no_finished_work(cli, start, fit_args, encoder, cold_c
 
     cli(*args).ok()
     table.refresh()
-    features = Features(table, train.digests, frozen.rows).read(range(900))
+    features = Features(table.arrays(train.digests), 900, frozen.rows).read(range(900))
     torch.testing.assert_close(features, torch.cat(list(frozen.encode(train.paths))), atol=0.05, rtol=0.02)
     assert same_weights(weights_in(cli(*args[:-1]).run_folder()), weights_in(folder))
 

@@ -9,13 +9,13 @@ from PIL import Image
 
 import vqa_enrich
 from data_modules import own as own_module
-from data_modules import scenes
 from data_modules.own import OwnDataModule
+from data_modules.synthetic import scenes
 from lightning_app.vqa import VQAModule
 from tests.own_files import rows_of, write_table
 from tests.processes import logged, same_weights, weights_in
 from tests.wandb_logs import offline_runs
-from vqa_enrich.checkpoint import Checkpoint
+from vqa_enrich.checkpoints.checkpoint import Checkpoint
 
 COLUMNS = ["image", "question", "answer"]
 BLIND = "--model.network.use_caption=false"
@@ -44,10 +44,10 @@ def test_random_labels_with_copies_score_as_chance_and_are_given_with_doubt(cli,
 def test_each_photo_is_scored_once_by_a_model_that_never_saw_it(cli, fit, own, monkeypatch):
     scored, update = [], VQAModule.update_scores
 
-    def noted(self, batch, split):
-        assert not any(self.trained_on.among(split.identities))
-        scored.extend(split.items[position].id for position in batch.questions.tolist())
-        update(self, batch, split)
+    def noted(self, batch):
+        assert {record.digest for record in batch.records}.isdisjoint(self.preprocessor.trained_on.names.split())
+        scored.extend(record.question.id for record in batch.records)
+        return update(self, batch)
 
     monkeypatch.setattr(VQAModule, "update_scores", noted)
     run, questions = fit(own / "questions.csv", BLIND, "--run.wandb=true"), len(rows_of(own / "questions.csv"))
@@ -107,7 +107,7 @@ def test_a_few_validation_photos_choose_no_epoch(fit, own):
 def test_a_large_table_holds_out_a_tenth(own, monkeypatch, limit, value):
     def splits():
         data = OwnDataModule(str(own / "captions.csv"))
-        data.keep_apart([], may_cross_validate=True)
+        data.may_cross_validate = True
         return data.splits_for("fit")
 
     assert splits() == ["train"]

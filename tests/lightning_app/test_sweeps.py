@@ -15,12 +15,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from wandb.sdk.launch.sweeps.utils import create_sweep_command, create_sweep_command_args
 
-from lightning_app.cli import TrainingCLI
+from lightning_app.commands.training import train
 from lightning_app.recipes import CONF
-from lightning_app.sweep_file import Parameter, read_sweep_file
+from lightning_app.sweeps.sweep_file import Parameter, read_sweep_file
 from tests.processes import PATIENCE, same_weights, weights_in
 from tests.wandb_logs import offline_runs
-from vqa_enrich.checkpoint import Checkpoint
+from vqa_enrich.checkpoints.checkpoint import Checkpoint
 
 
 @pytest.fixture(autouse=True)
@@ -87,7 +87,7 @@ def test_values_in_pythons_spelling_reach_the_optimiser(fit_args, tmp_path, monk
         "model.network": {"layout": {"parse": "short"}, "caption_attention": None},
     }
     options = create_sweep_command_args({"args": {name: {"value": value} for name, value in values.items()}})["args"]
-    run = TrainingCLI(fit_args("vqa1", tmp_path, "--model.optimization.weight_decay=0.3", *options))
+    run = train(fit_args("vqa1", tmp_path, "--model.optimization.weight_decay=0.3", *options))
     groups, settings = run.trainer.optimizers[0].param_groups, run.model.network.settings
     assert {(group["lr"], group["weight_decay"]) for group in groups} == {(1e-5, 0.3), (1e-5, 0)}
     assert (settings.sentence.name, settings.use_caption, settings.caption_attention) == (None, False, None)
@@ -149,7 +149,7 @@ def quick_trials(monkeypatch):
             (self.folder / "scores.json").write_text(json.dumps({"val": {"cider": -abs(math.log10(tried[-1]) + 3)}}))
             return 2 * self.fails
 
-    monkeypatch.setattr("lightning_app.sweep.subprocess.Popen", Trial)
+    monkeypatch.setattr("lightning_app.sweeps.search.subprocess.Popen", Trial)
     return tried
 
 

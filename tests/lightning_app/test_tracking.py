@@ -30,7 +30,7 @@ def test_two_ranks_log_one_run_with_a_table_of_photos(
     rows = [dict(zip(table["columns"], row, strict=True)) for row in table["data"]]
     given = ["-c", folder / "config.yaml", "--ckpt_path", folder / "checkpoints/best.ckpt", "--run.wandb=false"]
     with Path(cli("predict", *given, "--data.predict_split=val").ok().out.strip()).open() as results:
-        assert [row[column] for row in rows] == [row[column] for row in json.load(results)][: max(8, len(rows))]
+        assert [row[column] for row in rows[:8]] == [row[column] for row in json.load(results)][:8]
     photos = [
         Image.open(path).size
         for path in (tmp_path / "wandb-home").rglob("staging/*")

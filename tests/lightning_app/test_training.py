@@ -7,12 +7,12 @@ import pytest
 import torch
 import yaml
 
-from lightning_app.cli import TrainingCLI
+from lightning_app.commands.training import train
 from lightning_app.recipes import CONF, data_config, default_recipe
 from tests.processes import same_weights
-from vqa_enrich.captioning.frozen import FrozenCaptioner
-from vqa_enrich.checkpoint import Checkpoint
-from vqa_enrich.nmn.sentences import SentenceSettings
+from vqa_enrich.checkpoints.checkpoint import Checkpoint
+from vqa_enrich.sources.captioner import FrozenCaptioner
+from vqa_enrich.text.sentences import SentenceSettings
 
 FROZEN_WORK = ("Encoding images", "Captioning images", "Parsing questions", "Encoding words", "Encoding questions")
 
@@ -88,8 +88,8 @@ def test_the_frozen_captioner_is_bit_identical_and_in_eval_mode_after_vqa_traini
     fit_args, captioner, tmp_path, cold_cache
 ):
     before = Checkpoint.read(captioner).weights
-    module = TrainingCLI(fit_args("vqa1", tmp_path, f"--model.captioner={captioner}", "--trainer.max_epochs=2")).model
-    frozen = module.train().captioner.network
+    module = train(fit_args("vqa1", tmp_path, f"--model.captioner={captioner}", "--trainer.max_epochs=2")).model
+    frozen = module.train().preprocessor.sources.captioner.network
     assert not any(part.training for part in frozen.modules())
     assert not any(parameter.requires_grad for parameter in frozen.parameters())
     fresh = FrozenCaptioner(Checkpoint.read(captioner), torch.device("cpu")).network

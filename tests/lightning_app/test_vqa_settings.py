@@ -9,7 +9,7 @@ import yaml
 
 from lightning_app.main import main
 from lightning_app.recipes import data_config
-from vqa_enrich.checkpoint import Checkpoint
+from vqa_enrich.checkpoints.checkpoint import Checkpoint
 
 
 def predictions(evaluate, checkpoint, *options):

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import vqa_enrich
-from vqa_enrich.nmn.pipeline import pipeline_folder
+from vqa_enrich.programs.pipeline import pipeline_folder
 
 STORED = Path(__file__).with_name("format_1")
 OUTPUTS, SCORES = (json.loads((STORED / f"{name}.json").read_bytes()) for name in ("outputs", "scores"))

@@ -83,9 +83,9 @@ def write_pretrained():
 
 
 def write_data():
+    from data_modules.scene_files import write_scenes
     from PIL import Image
 
-    from data_modules.scene_files import write_scenes
     from data_modules.vqa import VQADataModule
 
     write_scenes(Path("data"), ["coco", "vqa1"], {"train": 12, "val": 3})

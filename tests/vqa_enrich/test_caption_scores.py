@@ -12,7 +12,7 @@ from pycocoevalcap.rouge.rouge import Rouge
 from vqa_enrich.metrics.accumulators import CaptionScores, TokenAccuracy
 from vqa_enrich.metrics.captions import caption_scores
 from vqa_enrich.metrics.intervals import flat, values_of
-from vqa_enrich.tokens import join_tokens, tokenize
+from vqa_enrich.text.tokens import join_tokens, tokenize
 
 sentences = st.lists(st.sampled_from(["a", "dog", "runs", "on", "grass"]), min_size=1, max_size=12).map(" ".join)
 corpora = st.lists(st.tuples(sentences, st.lists(sentences, min_size=1, max_size=5)), min_size=1, max_size=8)

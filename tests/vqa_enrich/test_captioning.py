@@ -8,17 +8,23 @@ from hypothesis import strategies as st
 from transformers import AutoTokenizer, BertLMHeadModel
 
 from vqa_enrich.captioning.attention import Packing
-from vqa_enrich.captioning.captioner import Captioner, CaptionerSettings, untrained_captioner
+from vqa_enrich.captioning.bert_weights import PretrainedBert
+from vqa_enrich.captioning.captioner import Captioner, CaptionerSettings
 from vqa_enrich.captioning.decoder import DecoderSettings
 from vqa_enrich.captioning.search import SearchSettings, beam_search, sample
 from vqa_enrich.captioning.self_critical import Reward, SelfCriticalSettings, self_critical_loss
 from vqa_enrich.metrics.cider import CiderD
 from vqa_enrich.metrics.ngrams import Sentences
-from vqa_enrich.vision.encoder import EncoderSettings
-from vqa_enrich.vocabulary import END, PAD, START, UNKNOWN, WordPieces
+from vqa_enrich.text.tokens import tokenize
+from vqa_enrich.text.vocabulary import END, PAD, START, UNKNOWN, WordPieces
+from vqa_enrich.vision.settings import EncoderSettings
 
 WORDS = ["red", "blue", "circle"]
 FIRST_WORD, SIZE = END + 1, END + 1 + len(WORDS)
+
+
+def ids_of(captioner, caption):
+    return [START, *captioner.words.encode(tokenize(caption)), END]
 
 
 def teacher_forced(decoder, features, tokens):
@@ -77,7 +83,7 @@ def test_a_later_token_cannot_change_an_earlier_logit(captioner, features, posit
 
 
 def test_targets_are_the_next_words_and_padding_changes_nothing(captioner, features):
-    long, short = captioner.encode_caption("Red blue circle."), captioner.encode_caption("a circle")
+    long, short = ids_of(captioner, "Red blue circle."), ids_of(captioner, "a circle")
     captions = torch.tensor([[long, [*short, PAD]], [[*short, PAD], [PAD] * 5]])
     logits, targets = captioner(features[:2], captions)
     assert targets.tolist() == [4, 5, 6, END, UNKNOWN, 6, END, UNKNOWN, 6, END]
@@ -146,9 +152,9 @@ def test_samples_follow_the_models_distribution_over_real_words(captioner, featu
 
 
 def test_a_sampled_caption_depends_on_its_seed_and_not_on_its_batch(captioner, features):
-    together = captioner.improvise(features, range(6), 2)
-    assert together == [captioner.improvise(image[None], [seed], 2)[0] for seed, image in enumerate(features)]
-    assert together != captioner.improvise(features, range(6, 12), 2)
+    together = captioner.sample(features, range(6), 2)
+    assert together == [captioner.sample(image[None], [seed], 2)[0] for seed, image in enumerate(features)]
+    assert together != captioner.sample(features, range(6, 12), 2)
 
 
 def test_the_reward_is_cider_in_which_the_end_counts():
@@ -189,8 +195,11 @@ def test_mixed_precision_loses_no_gradient_to_the_sampling(captioner, features):
 def test_our_bert_gives_the_logits_of_the_librarys_causal_bert(bert, features, layers):
     decoder = DecoderSettings("bert", width=32, layers=layers, heads=2, pretrained=str(bert))
     caption = "A red triangle on a white background"
-    ours = untrained_captioner(CaptionerSettings(decoder=decoder, min_word_count=1), [caption], channels=8).eval()
-    logits, _ = ours(features[:1], torch.tensor([[ours.encode_caption(caption)]]))
+    pretrained = PretrainedBert(decoder)
+    pieces = sorted(set(pretrained.pieces.split(tokenize(caption))))
+    ours = Captioner(CaptionerSettings(decoder=decoder), {"words": pieces}, channels=8).eval()
+    pretrained.initialize(ours.decoder, pieces)
+    logits, _ = ours(features[:1], torch.tensor([[ids_of(ours, caption)]]))
 
     tokenizer = AutoTokenizer.from_pretrained(bert)
     theirs = BertLMHeadModel.from_pretrained(bert, is_decoder=True, num_hidden_layers=layers)

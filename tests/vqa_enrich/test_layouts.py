@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from vqa_enrich.nmn.layouts import LayoutSettings, make_layout
-from vqa_enrich.nmn.parsing import parse_questions
+from vqa_enrich.programs.layouts import LayoutSettings, make_layout
+from vqa_enrich.programs.parsing import Parser
 
 
 @pytest.mark.parametrize(
@@ -27,12 +27,12 @@ def test_layout_command(cli, question, parse, layout):
 
 
 def test_a_misparsed_short_question_keeps_both_words():
-    assert sorted(parse_questions(["Is the bus red?"])[0].lemmas) == ["bus", "red"]
+    assert sorted(Parser().parse(["Is the bus red?"])[0].lemmas) == ["bus", "red"]
 
 
 def test_spelling_does_not_change_the_parse():
     spellings = ["Is the man's hat red?", "is the man 's hat red ?", "IS THE MAN\u2019S  HAT RED"]
-    first, *others = parse_questions(spellings)
+    first, *others = Parser().parse(spellings)
     assert others == [first, first]
     assert sorted(first.lemmas) == ["hat", "man", "red"]
 
@@ -42,7 +42,7 @@ def test_spelling_does_not_change_the_parse():
     [("none", []), ("yes_no", [0]), ("count", [1]), ("yes_no_and_count", [0, 1])],
 )
 def test_the_root_follows_the_setting(measure, measured):
-    parses = parse_questions(["Is there a cat?", "How many cats are there?", "Is the cat black or white?"])
+    parses = Parser().parse(["Is there a cat?", "How many cats are there?", "Is the cat black or white?"])
     roots = [make_layout(parse, LayoutSettings(measure=measure)).root for parse in parses]
     assert [position for position, root in enumerate(roots) if root == "measure"] == measured
 
@@ -54,7 +54,7 @@ def test_unusable_questions_are_refused(cli, question, cause):
 
 @given(st.text() | st.lists(st.sampled_from(["is", "what", "how", "many", "dog", "red", "'s", "?", "("])).map(" ".join))
 def test_any_text_gets_a_well_formed_layout(text):
-    layout = make_layout(parse_questions([text])[0], LayoutSettings(max_leaves=2))
+    layout = make_layout(Parser().parse([text])[0], LayoutSettings(max_leaves=2))
     assert len(set(layout.leaves)) == len(layout.leaves) in (1, 2)
     assert all(re.fullmatch(r"\S+", leaf) for leaf in layout.leaves)
 
@@ -69,4 +69,4 @@ def test_any_text_gets_a_well_formed_layout(text):
     ],
 )
 def test_the_nouns_to_look_up(question, nouns):
-    assert parse_questions([question])[0].nouns == nouns
+    assert Parser().parse([question])[0].nouns == nouns

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw
 
-from data_modules import scenes
-from data_modules.identities import group_numbers
-from vqa_enrich.provenance import Identity
+from data_modules.cache.identities import group_numbers
+from data_modules.synthetic import scenes
+from vqa_enrich.inputs.provenance import Identity
 from vqa_enrich.vision.looks import copies_among, look_of
 
 

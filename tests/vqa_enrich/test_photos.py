@@ -12,7 +12,7 @@ import pytest
 from PIL import Image, ImageCms, ImageOps
 
 import vqa_enrich
-from data_modules import scenes
+from data_modules.synthetic import scenes
 from vqa_enrich.errors import UserError
 from vqa_enrich.streams import Budget
 from vqa_enrich.vision import flattening, images

@@ -9,8 +9,9 @@ import transformers
 from PIL import Image
 
 from vqa_enrich.errors import UserError
-from vqa_enrich.nmn.sentences import QuestionVectors, SentenceSettings
-from vqa_enrich.vision.encoder import EncoderSettings, FrozenEncoder
+from vqa_enrich.text.sentences import QuestionVectors, SentenceSettings
+from vqa_enrich.vision.encoder import FrozenEncoder
+from vqa_enrich.vision.settings import EncoderSettings
 from vqa_enrich.vision.standardize import Standardize
 from vqa_enrich.vision.text_space import TextSpace
 
@@ -72,7 +73,7 @@ def test_text_vectors_are_the_librarys_own(encoder):
     texts = ["a red circle", "no"]
     tokens = transformers.AutoTokenizer.from_pretrained(encoder)(texts, padding="max_length", max_length=8)
     expected = transformers.AutoModel.from_pretrained(encoder).text_model(torch.tensor(tokens.input_ids))
-    tower = FrozenEncoder(EncoderSettings(str(encoder), precision="float32"), torch.device("cpu")).text_tower()
+    tower = FrozenEncoder(EncoderSettings(str(encoder), precision="float32"), torch.device("cpu")).text_tower
     torch.testing.assert_close(tower.encode(texts).float(), expected.pooler_output, atol=0.01, rtol=0.01)
 
 
@@ -94,7 +95,7 @@ def test_timm_models(make_timm_model, photos, architecture):
     output = model.forward_features(transform(Image.open(photos[0]))[None])
     pooled = output.mean((2, 3)) if output.ndim == 4 else output[:, 0]
     features = encode(folder, photos[:9])
-    assert FrozenEncoder(EncoderSettings(str(folder)), torch.device("cpu")).text_tower() is None
+    assert FrozenEncoder(EncoderSettings(str(folder)), torch.device("cpu")).text_tower is None
     assert features.shape == (9, 5, model.num_features)
     torch.testing.assert_close(features[:1, 0].float(), pooled, atol=0.01, rtol=0.01)
 
@@ -137,7 +138,7 @@ def test_in_bfloat16_a_photo_or_a_word_has_nearly_the_same_vector_alone(encoder,
     for count in (1, 3):
         torch.testing.assert_close(*(next(e.encode(photos[:count])) for e in (frozen, exact)), atol=0.15, rtol=0)
         words = ["a red circle", "no", "blue"][:count]
-        torch.testing.assert_close(*(e.text_tower().encode(words) for e in (frozen, exact)), atol=0.15, rtol=0)
+        torch.testing.assert_close(*(e.text_tower.encode(words) for e in (frozen, exact)), atol=0.15, rtol=0)
 
 
 def test_gemmas_pieces_are_ended_and_padded(encoder, tmp_path):
@@ -149,5 +150,5 @@ def test_gemmas_pieces_are_ended_and_padded(encoder, tmp_path):
     )
     ids = torch.tensor([[4, 5, 1, 0, 0, 0, 0, 0], [5, 5, 5, 5, 5, 5, 5, 1]])
     expected = transformers.AutoModel.from_pretrained(encoder).text_model(ids).pooler_output
-    tower = FrozenEncoder(EncoderSettings(str(folder), precision="float32"), torch.device("cpu")).text_tower()
+    tower = FrozenEncoder(EncoderSettings(str(folder), precision="float32"), torch.device("cpu")).text_tower
     torch.testing.assert_close(tower.encode(["a b", "b " * 20]).float(), expected, atol=0.01, rtol=0.01)

@@ -16,7 +16,7 @@ from torch.nn.functional import linear
 from vqa_enrich.captioning.attention import KeysAndValues, Packing, attend_to_earlier_words
 from vqa_enrich.captioning.decoder import DecoderSettings
 from vqa_enrich.captioning.search import MAX_CAPTION_WORDS
-from vqa_enrich.vocabulary import PAD
+from vqa_enrich.text.vocabulary import PAD
 
 POSITIONS = 2 + MAX_CAPTION_WORDS  # the image and the start token come first
 _EPSILON = 1e-12

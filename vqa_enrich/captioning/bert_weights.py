@@ -10,7 +10,7 @@ from vqa_enrich.captioning.bert import POSITIONS
 from vqa_enrich.captioning.decoder import DecoderSettings
 from vqa_enrich.errors import UserError, first_line
 from vqa_enrich.pretrained import find_pretrained, quiet_transformers
-from vqa_enrich.vocabulary import WordPieces
+from vqa_enrich.text.vocabulary import WordPieces
 
 
 class PretrainedBert:

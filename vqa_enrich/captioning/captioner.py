@@ -1,9 +1,7 @@
 """The captioner: an image's features in, a sentence out."""
 
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain
 from typing import Any, NamedTuple, Self
 
 import torch
@@ -11,16 +9,16 @@ from torch import Tensor, nn
 
 from vqa_enrich.captioning.attention import Packing
 from vqa_enrich.captioning.bert import BertDecoder
-from vqa_enrich.captioning.bert_weights import PretrainedBert
 from vqa_enrich.captioning.decoder import DecoderSettings
 from vqa_enrich.captioning.lstm import LSTMDecoder
-from vqa_enrich.captioning.search import MAX_CAPTION_WORDS, SearchSettings, beam_search, sample
+from vqa_enrich.captioning.search import SearchSettings, beam_search, sample
 from vqa_enrich.captioning.transformer import TransformerDecoder
-from vqa_enrich.errors import UserError, require_positive
-from vqa_enrich.tokens import Tokenizer, join_tokens, tokenize
-from vqa_enrich.vision.encoder import EncoderSettings, TunedEncoder
+from vqa_enrich.errors import require_positive
+from vqa_enrich.text.tokens import Tokenizer, join_tokens
+from vqa_enrich.text.vocabulary import PAD, Vocabulary, WordPieces
+from vqa_enrich.vision.encoder import TunedEncoder
+from vqa_enrich.vision.settings import EncoderSettings
 from vqa_enrich.vision.standardize import Standardize
-from vqa_enrich.vocabulary import END, PAD, START, Vocabulary, WordPieces, frequent_words
 
 _DECODERS: dict[str, Any] = {"transformer": TransformerDecoder, "lstm": LSTMDecoder, "bert": BertDecoder}
 
@@ -54,26 +52,28 @@ class NextWords(NamedTuple):
 
 
 class Captioner(nn.Module):
-    tokenizer: Tokenizer = "unicode"  # a checkpoint may name another
-
-    def __init__(self, settings: CaptionerSettings, vocabularies: Mapping[str, Sequence[str]], channels: int) -> None:
+    def __init__(
+        self,
+        settings: CaptionerSettings,
+        vocabularies: Mapping[str, Sequence[str]],
+        channels: int,
+        tokenizer: Tokenizer = "unicode",
+    ) -> None:
         super().__init__()
         self.settings, self.vocabularies, self.channels = settings, vocabularies, channels
-        self.words = (WordPieces if settings.decoder.kind == "bert" else Vocabulary)(vocabularies["words"])
+        self.words = vocabulary_of(settings, vocabularies)
+        self.tokenizer: Tokenizer = tokenizer
         self.encoder = TunedEncoder(settings.encoder) if settings.fine_tune_encoder else None
         self.standardize = Standardize(channels)
         decoder = _DECODERS[settings.decoder.kind]
         self.decoder = decoder(settings.decoder, len(self.words), settings.encoder.rows, channels)
 
-    def encode_caption(self, caption: str) -> list[int]:
-        return [START, *self.words.encode(tokenize(caption, self.tokenizer))[:MAX_CAPTION_WORDS], END]
-
-    def see(self, images: Tensor) -> Tensor:
+    def encode_images(self, images: Tensor) -> Tensor:
         """The frozen encoder's features, or pixels for our own -> standardised [images, rows, channels]."""
         return self.standardize(self.encoder(images) if self.encoder else images)
 
     def forward(self, features: Tensor, captions: Tensor, words: int | None = None) -> NextWords:
-        """Teacher forcing, on what `see` gave and on captions [images, captions, length] with `words` targets."""
+        """Teacher forcing: [images, rows, channels], and captions [images, captions, length] with `words` targets."""
         targets = captions[:, :, 1:]
         real = targets != PAD
         packing = Packing(real, words)
@@ -82,11 +82,11 @@ class Captioner(nn.Module):
 
     @torch.inference_mode()
     def generate(self, features: Tensor) -> list[str]:
-        """Takes what `see` gave."""
+        """Beam search: standardised features [images, rows, channels] -> each image's best caption."""
         return self._texts(beam_search(self.decoder, features, self.settings.search))
 
-    def improvise(self, features: Tensor, seeds: Sequence[int], temperature: float) -> list[str]:
-        """A sampled caption for each image, which its seed decides. Takes what `see` gave."""
+    def sample(self, features: Tensor, seeds: Sequence[int], temperature: float) -> list[str]:
+        """Standardised features [images, rows, channels] -> a random caption of each image, which its seed decides."""
         length = self.settings.search.max_words + 1
         draws = torch.stack([torch.rand(1, length, generator=torch.Generator().manual_seed(seed)) for seed in seeds])
         return self._texts(sample(self.decoder, features, draws.to(features.device), temperature)[:, 0])
@@ -95,35 +95,5 @@ class Captioner(nn.Module):
         return [join_tokens(self.words.decode(caption), self.tokenizer) for caption in captions.tolist()]
 
 
-def caption_vocabulary(
-    settings: CaptionerSettings, captions: Iterable[str], bert: PretrainedBert | None = None
-) -> list[str]:
-    texts = [bert.pieces.split(words) if bert else words for words in map(tokenize, captions)]
-    words = usual_words(settings, texts)
-    if not words:
-        raise UserError(
-            f"No word occurs {settings.min_word_count or 1} times in the training captions. "
-            "Add captions, or lower --model.network.min_word_count."
-        )
-    return words
-
-
-def usual_words(settings: CaptionerSettings, texts: Sequence[Sequence[str]]) -> list[str]:
-    return frequent_words(texts, settings.min_word_count or _count_that_keeps_most(texts))
-
-
-def untrained_captioner(
-    settings: CaptionerSettings, captions: Iterable[str], channels: int, known_words: Sequence[str] = ()
-) -> Captioner:
-    """With the known words, then those of these training captions, and any pretrained weights that it names."""
-    bert = PretrainedBert(settings.decoder) if settings.decoder.kind == "bert" else None
-    words = list(dict.fromkeys([*known_words, *caption_vocabulary(settings, captions, bert)]))
-    captioner = Captioner(settings, {"words": words}, channels)
-    if bert:
-        bert.initialize(captioner.decoder, words)
-    return captioner
-
-
-def _count_that_keeps_most(texts: Iterable[Iterable[str]]) -> int:
-    counts = Counter(chain.from_iterable(texts)).values()
-    return next(least for least in (4, 3, 2, 1) if sum(n for n in counts if n >= least) >= 0.95 * sum(counts))
+def vocabulary_of(settings: CaptionerSettings, vocabularies: Mapping[str, Sequence[str]]) -> Vocabulary:
+    return (WordPieces if settings.decoder.kind == "bert" else Vocabulary)(vocabularies["words"])

@@ -9,7 +9,9 @@ from vqa_enrich.vision.text_space import TextSpace
 
 
 class Grounds(NamedTuple):
-    gist: Tensor  # [images, width], to add to each word that it reads
+    """What the decoder knows of each image from its pooled vector."""
+
+    context: Tensor  # [images, width], to add to each word that it reads
     matches: Tensor  # [images, words]: how well each word fits the photo
 
 
@@ -19,13 +21,15 @@ class Grounding(nn.Module):
         self.text_space = TextSpace(words, channels)
         self.project_words = nn.Linear(channels, width, bias=False)
         self.project_pooled = nn.Linear(channels, width, bias=False)
-        self.trust = nn.Linear(width, 1)  # a match bears on the word after "a", not on the one after "dog"
+        self.gate = nn.Linear(width, 1)  # a match bears on the word after "a", not on the one after "dog"
         for layer in (self.project_words, self.project_pooled):
             nn.init.normal_(layer.weight, std=0.5 * (channels * width) ** -0.5)
 
-    def forward(self, pooled: Tensor, thinned: Tensor) -> Grounds:
+    def forward(self, pooled: Tensor, dropped_out: Tensor) -> Grounds:
         """Takes the standardised pooled vector [images, channels], before and after dropout."""
-        return Grounds(self.project_pooled(thinned), self.text_space.from_pooled(pooled) @ self.text_space.vectors.T)
+        return Grounds(
+            self.project_pooled(dropped_out), self.text_space.from_pooled(pooled) @ self.text_space.vectors.T
+        )
 
     def word_vectors(self) -> Tensor:
         """[words, width], to add to the decoder's own."""
@@ -33,4 +37,4 @@ class Grounding(nn.Module):
 
     def favour(self, logits: Tensor, states: Tensor, matches: Tensor) -> Tensor:
         """[slots, words], [slots, width] and [slots, words] -> [slots, words]."""
-        return torch.addcmul(logits, self.trust(states), matches)
+        return torch.addcmul(logits, self.gate(states), matches)

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from vqa_enrich.errors import UserError, not_finite, require_positive
-from vqa_enrich.vocabulary import END, PAD, START, UNKNOWN
+from vqa_enrich.text.vocabulary import END, PAD, START, UNKNOWN
 
 MAX_CAPTION_WORDS = 100
 

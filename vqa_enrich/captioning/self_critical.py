@@ -16,8 +16,8 @@ from vqa_enrich.captioning.search import sample
 from vqa_enrich.errors import UserError, require_fraction, require_positive
 from vqa_enrich.metrics.cider import CiderD
 from vqa_enrich.metrics.ngrams import Sentences, Tokens
-from vqa_enrich.tokens import Tokenizer, tokenize
-from vqa_enrich.vocabulary import PAD, START
+from vqa_enrich.text.tokens import Tokenizer, tokenize
+from vqa_enrich.text.vocabulary import PAD, START
 
 _END = "<end>"
 
@@ -72,7 +72,7 @@ def self_critical_loss(
     reward: Reward,
     settings: SelfCriticalSettings,
 ) -> tuple[Tensor, Tensor]:
-    """The loss and the mean reward. Takes what `see` gave, and each image's references."""
+    """The loss and the mean reward. Takes standardised features [images, rows, channels] and references."""
     samples, temperature = settings.samples, settings.temperature
     draws = torch.rand(len(features), samples, captioner.settings.search.max_words + 1, device=features.device)
     with _without_dropout(captioner.decoder):

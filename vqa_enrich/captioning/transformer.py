@@ -13,7 +13,7 @@ from vqa_enrich.captioning.attention import KeysAndValues, Packing, attend, atte
 from vqa_enrich.captioning.decoder import DecoderSettings
 from vqa_enrich.captioning.grounding import Grounding, Grounds
 from vqa_enrich.captioning.search import MAX_CAPTION_WORDS
-from vqa_enrich.vocabulary import END, UNKNOWN
+from vqa_enrich.text.vocabulary import END, UNKNOWN
 
 
 class DecoderState(NamedTuple):
@@ -124,7 +124,7 @@ class TransformerDecoder(nn.Module):
             dropped = torch.rand(tokens.shape, device=tokens.device) < self.word_dropout
             tokens = tokens.masked_fill(dropped & (tokens > END), UNKNOWN)
         words = embedding(tokens, state.word_vectors) + self.word_positions(positions)
-        words = self.dropout(words + state.grounds.gist.index_select(0, image) if state.grounds else words)
+        words = self.dropout(words + state.grounds.context.index_select(0, image) if state.grounds else words)
         cache = []
         for depth, layer in enumerate(self.layers):
             words, kept = layer(words, packing, state.image[depth], state.words and state.words[depth])

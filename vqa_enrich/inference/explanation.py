@@ -10,7 +10,7 @@ from PIL import Image
 
 from vqa_enrich.inference.answering import Answer, Answered, Query
 from vqa_enrich.pages import render
-from vqa_enrich.tokens import Tokenizer, join_tokens, tokenize
+from vqa_enrich.text.tokens import Tokenizer, join_tokens, tokenize
 from vqa_enrich.vision.images import read_preview
 
 _PREVIEW_SIDE = 560

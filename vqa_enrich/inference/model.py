@@ -2,26 +2,27 @@
 
 import threading
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from itertools import groupby, tee
 from os import PathLike
-from pathlib import Path
 from typing import Any, TypeVar, overload
 
 import torch
 from PIL import Image
 
-from vqa_enrich import exported
-from vqa_enrich.captioning.frozen import FrozenCaptioner
-from vqa_enrich.checkpoint import Checkpoint
+from vqa_enrich.checkpoints.checkpoint import Checkpoint
 from vqa_enrich.errors import UserError, some_of
 from vqa_enrich.hardware import best_device
-from vqa_enrich.inference.answering import Answer, Answerer, Query
+from vqa_enrich.inference.answering import Answer, Query, answer_queries
 from vqa_enrich.inference.explanation import Explanation
 from vqa_enrich.inference.viewing import View, Viewer
+from vqa_enrich.inputs.cache import MemoryCache
 from vqa_enrich.nmn.choices import offer_of, scores_new_answers
-from vqa_enrich.nmn.layouts import check_question
+from vqa_enrich.nmn.network import NMN
+from vqa_enrich.preprocessing.questions import QuestionPreprocessor
+from vqa_enrich.programs.layouts import check_question
+from vqa_enrich.sources.captioner import FrozenCaptioner
 from vqa_enrich.streams import in_batches
-from vqa_enrich.vision.encoder import FrozenEncoder
 from vqa_enrich.vision.images import ImageSource, require_files
 
 _QUESTIONS_AT_ONCE = 96
@@ -37,25 +38,22 @@ class TrainedModel:
     ) -> None:
         checkpoint, place = Checkpoint.read(path), torch.device(device) if device else best_device()
         self._source, self._lock = checkpoint.source, threading.RLock()
-        held = checkpoint.captioner()
-        captioner = FrozenCaptioner(held, place) if held else None
-        self.writes_captions, self.answers_questions = captioner is not None, checkpoint.manifest.task == "vqa"
-
+        self.answers_questions = checkpoint.manifest.task == "vqa"
         self.answers_alone = False  # whether `ask` needs no caption from its caller
-        encoder, self._answerer = None, None
         if self.answers_questions:
-            network = checkpoint.network()
-            self.answers_alone = self.writes_captions or not network.settings.use_caption
-            if network.settings.use_features:
-                encoder = FrozenEncoder(network.settings.encoder, place)
-                if (other := captioner and captioner.encoder) and other.identity == encoder.identity:
-                    encoder = other
-            tower = encoder.text_tower() if encoder and network.settings.use_text_space else None
-            pipeline = Path(self._source, exported.PIPELINE).resolve() if Path(self._source).is_dir() else None
-            self._answerer = Answerer(network, place, tower, pipeline, str(index) if index else None)
-        self._viewer = self._captioning = Viewer(encoder, captioner, self._lock)
-        if captioner and encoder not in (None, captioner.encoder):  # a caption alone needs one encoder
-            self._captioning = Viewer(None, captioner, self._lock)
+            self._preprocessor = QuestionPreprocessor.of(checkpoint, place, str(index) if index else None)
+            self._network: NMN = checkpoint.network().to(place).eval()
+            readers, captioner = self._preprocessor.image_readers, self._preprocessor.sources.captioner
+            self.answers_alone = bool(captioner) or not self._network.settings.use_caption
+        else:
+            captioner = FrozenCaptioner(checkpoint, place)
+            readers = [captioner.reads]
+        self.writes_captions = captioner is not None
+
+        caption = partial(captioner.captions, cache=MemoryCache()) if captioner else None
+        self._viewer = self._captioning = Viewer(readers, caption, place, self._lock)
+        if captioner and len(readers) > 1:  # a caption alone needs one of them
+            self._captioning = Viewer([captioner.reads], caption, place, self._lock)
 
     @overload
     def caption(self, images: ImageSource) -> str: ...  # type: ignore[overload-overlap]  # a str is iterable
@@ -104,11 +102,12 @@ class TrainedModel:
 
     def stream_answers(self, queries: Iterable[tuple[Any, ...]]) -> Iterator[Answer | UserError]:
         """Takes (image, question) or (image, question, choices, caption). A bad one gives its error in its place."""
-        answerer = self._require_answerer()
+        network = self._require_network()
         for batch in in_batches(self._with_views(Query(*query) for query in queries), _QUESTIONS_AT_ONCE):
             sound = [pair for pair in batch if not isinstance(pair, UserError)]
             with self._lock:
-                answers = iter(answerer.answer(*zip(*sound, strict=True)).answers if sound else ())
+                found = answer_queries(network, self._preprocessor, *zip(*sound, strict=True)) if sound else None
+            answers = iter(found.answers if found else ())
             yield from (pair if isinstance(pair, UserError) else next(answers) for pair in batch)
 
     def explain(
@@ -118,16 +117,15 @@ class TrainedModel:
         query = _or_raise(self._checked(Query(image, question, choices, caption)))
         require_files([image])
         (view,) = map(_or_raise, self._viewer.view([image]))
-        answerer = self._require_answerer()
         with self._lock:
-            answered = answerer.answer([query], [view])
-        return Explanation.of(query, answered, answerer.network.tokenizer)
+            answered = answer_queries(self._network, self._preprocessor, [query], [view])
+        return Explanation.of(query, answered, self._preprocessor.tokenizer)
 
     def load_all_parts(self) -> None:
         """Pretrained parts are otherwise fetched and loaded by the first call that needs each."""
         photo = Image.new("RGB", (8, 8))
         if self.answers_questions:  # the text tower is for words that training lacked
-            choices = ["zyzzyvaq"] * scores_new_answers(self._require_answerer().network)
+            choices = ["zyzzyvaq"] * scores_new_answers(self._require_network())
             self.ask(photo, "Is the zyzzyvaq near the dog?", choices, None if self.answers_alone else "a photo")
         else:
             self.caption(photo)
@@ -141,10 +139,10 @@ class TrainedModel:
 
     def _checked(self, query: Query) -> Query | UserError:
         """A bad question is given as its error. What no query of this kind could get past is raised."""
-        network = self._require_answerer().network
+        network = self._require_network()
         if isinstance(query.choices, str) or not all(isinstance(c, str) and c.strip() for c in query.choices):
             raise UserError(f"The choices are {query.choices!r}. Give a list of texts, none of them empty.")
-        if (new := offer_of(network, query.choices, as_typed=True).new) and not scores_new_answers(network):
+        if (new := offer_of(network.classes, query.choices, as_typed=True).new) and not scores_new_answers(network):
             raise UserError(
                 f"{self._source} never learnt the answer {some_of(new)}, and has no text tower to score a new one by. "
                 "Leave that out of the choices, or use a model of the default recipe."
@@ -162,13 +160,13 @@ class TrainedModel:
             return fault
         return query
 
-    def _require_answerer(self) -> Answerer:
-        if self._answerer is None:
+    def _require_network(self) -> NMN:
+        if not self.answers_questions:
             raise UserError(
                 f"{self._source} holds a captioner, which answers no questions. "
                 "Name a checkpoint from `make train-vqa`, such as runs/vqa.ckpt."
             )
-        return self._answerer
+        return self._network
 
 
 def _or_raise(result: Result | UserError) -> Result:

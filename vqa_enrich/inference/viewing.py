@@ -2,7 +2,7 @@
 
 import threading
 from collections import OrderedDict, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -14,11 +14,11 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from vqa_enrich.captioning.frozen import FrozenCaptioner
 from vqa_enrich.digests import digest, file_digest
-from vqa_enrich.nmn.inputs import no_features
+from vqa_enrich.inputs.cache import Cache
+from vqa_enrich.inputs.photos import ImageReader, ImageTensors, Photos, Positions
 from vqa_enrich.streams import in_batches, in_threads
-from vqa_enrich.vision.encoder import FrozenEncoder, TunedEncoder, images_at_once
+from vqa_enrich.vision.encoder import FrozenEncoder, images_at_once
 from vqa_enrich.vision.images import BadPhoto, ImageSource, PixelReader
 
 _REMEMBERED = 256  # photos, at 77 kB each with the default encoder
@@ -27,37 +27,66 @@ _ANY_READER = PixelReader(8, Image.Resampling.NEAREST)  # a model that doesn't l
 
 
 class View(NamedTuple):
-    features: Tensor  # [rows, channels]
-    caption: str | None
+    digest: str
+    tensors: dict[ImageReader, Tensor]  # features [rows, channels], or pixels
+    caption: str | None = None
+
+
+class Views(NamedTuple):
+    """As the `Photos` that a preprocessor takes."""
+
+    views: Sequence[View]
+
+    @property
+    def digests(self) -> list[str]:
+        return [view.digest for view in self.views]
+
+    def subset(self, positions: Positions) -> "Views":
+        return Views([self.views[position] for position in positions])
+
+    def tensors(self, reader: ImageReader, cache: Cache) -> ImageTensors:
+        return _Rows([view.tensors[reader] for view in self.views])
+
+
+class _Rows(NamedTuple):
+    rows: list[Tensor]
+
+    def read(self, positions: Positions) -> Tensor:
+        return torch.stack([self.rows[position] for position in positions])
 
 
 @dataclass
 class _Unseen:
-    key: str
+    digest: str
     pixels: dict[PixelReader, np.ndarray]
     view: View | None = None  # set by whichever thread's turn it joins
 
 
 class Viewer:
-    def __init__(self, encoder: FrozenEncoder | None, captioner: FrozenCaptioner | None, lock: threading.RLock) -> None:
+    def __init__(
+        self,
+        readers: Sequence[ImageReader],
+        caption: Callable[[Photos], list[str]] | None,
+        device: torch.device,
+        lock: threading.RLock,
+    ) -> None:
         """The lock keeps threads from running the models at once."""
-        self._encoder, self._captioner, self._lock = encoder, captioner, lock
+        self._readers, self._caption, self._lock = readers, caption, lock
+        self._at_once = max(_CAPTIONED_AT_ONCE, images_at_once(device))
         self._recent: OrderedDict[str, View] = OrderedDict()
         self._waiting: deque[_Unseen] = deque()
-        self._captioners_encoder = (captioner.encoder or captioner.network.encoder) if captioner else None
-        self._encoders = list(dict.fromkeys(filter(None, (encoder, self._captioners_encoder))))
 
     def view(self, images: Iterable[ImageSource]) -> Iterator[View | BadPhoto]:
-        at_once = max(_CAPTIONED_AT_ONCE, images_at_once(self._captioner.device) if self._captioner else 0)
-        for batch in in_batches(in_threads(partial(self._read, self._readers), images, at_once), at_once):
+        read = partial(self._read, self._pixel_readers)
+        for batch in in_batches(in_threads(read, images, self._at_once), self._at_once):
             if unseen := [photo for photo in batch if isinstance(photo, _Unseen)]:
                 self._take_turn(unseen)
             yield from (cast(View, photo.view) if isinstance(photo, _Unseen) else photo for photo in batch)
 
     @cached_property
-    def _readers(self) -> set[PixelReader]:
+    def _pixel_readers(self) -> set[PixelReader]:
         with self._lock:  # this loads the encoders
-            return {encoder.reader for encoder in self._encoders} or {_ANY_READER}
+            return set(map(_pixel_reader, self._readers)) or {_ANY_READER}
 
     def _read(self, readers: set[PixelReader], image: ImageSource) -> _Unseen | View | BadPhoto:
         key = ""
@@ -81,26 +110,30 @@ class Viewer:
                 return
             waiting = [self._waiting.popleft() for _ in range(len(self._waiting))]
             photos = [photo for photo in (*ours, *waiting) if not photo.view]  # a turn that failed dropped ours
-            views = self._views({photo.key: photo for photo in photos})
+            views = {view.digest: view for view in self._views(list({p.digest: p for p in photos}.values()))}
             for photo in photos:
-                photo.view = views[photo.key]
+                photo.view = views[photo.digest]
+            self._recent.update(views)
+            while len(self._recent) > _REMEMBERED:
+                self._recent.popitem(last=False)
 
-    def _views(self, photos: dict[str, _Unseen]) -> dict[str, View]:
-        seen = {encoder: _input_from(encoder, photos.values()) for encoder in self._encoders}
-        features = seen[self._encoder] if self._encoder else no_features(len(photos))
-        captions: Iterable[str | None] = [None] * len(photos)
-        if self._captioner and self._captioners_encoder:
-            captions = self._captioner.caption(seen[self._captioners_encoder])
-        views = {key: View(row.clone(), text) for key, row, text in zip(photos, features, captions, strict=True)}
-        self._recent.update(views)
-        while len(self._recent) > _REMEMBERED:
-            self._recent.popitem(last=False)
-        return views
+    def _views(self, photos: list[_Unseen]) -> list[View]:
+        tensors = {reader: _tensors_of(reader, photos) for reader in self._readers}
+        views = [
+            View(photo.digest, {reader: rows[row].clone() for reader, rows in tensors.items()})
+            for row, photo in enumerate(photos)
+        ]
+        if not self._caption:
+            return views
+        return [view._replace(caption=text) for view, text in zip(views, self._caption(Views(views)), strict=True)]
 
 
-def _input_from(encoder: FrozenEncoder | TunedEncoder, photos: Iterable[_Unseen]) -> Tensor:
-    """A frozen encoder's features, or the pixels for a captioner's own."""
-    pixels = torch.from_numpy(np.stack([photo.pixels[encoder.reader] for photo in photos]))
-    if isinstance(encoder, TunedEncoder):
+def _pixel_reader(reader: ImageReader) -> PixelReader:
+    return reader.reader if isinstance(reader, FrozenEncoder) else reader
+
+
+def _tensors_of(reader: ImageReader, photos: Iterable[_Unseen]) -> Tensor:
+    pixels = torch.from_numpy(np.stack([photo.pixels[_pixel_reader(reader)] for photo in photos]))
+    if isinstance(reader, PixelReader):
         return pixels
-    return torch.cat([encoder.features(batch) for batch in pixels.split(images_at_once(encoder.device))])
+    return torch.cat([reader.features(batch) for batch in pixels.split(images_at_once(reader.device))])

@@ -7,10 +7,13 @@ from typing import Any, Protocol
 import numpy as np
 from tqdm import tqdm
 
-from vqa_enrich.errors import UserError, first_line
-from vqa_enrich.pretrained import find_pretrained, quiet_transformers
+from vqa_enrich.errors import UserError
+from vqa_enrich.hardware import best_device
+from vqa_enrich.streams import in_batches
+from vqa_enrich.text.sentences import SentenceEncoder, SentenceSettings
 
 DOC2VEC_WIDTH = 300
+_TOKENS_AN_ARTICLE = 256
 _FIRST_RATE, _LAST_RATE = 0.05, 0.005
 
 
@@ -54,23 +57,18 @@ class Doc2VecEncoder:
         return vectors
 
 
-class SentenceEncoder:
-    def __init__(self, name: str) -> None:
-        from sentence_transformers import SentenceTransformer
+class PretrainedEncoder:
+    """The sentence encoder that reads questions too."""
 
-        source = find_pretrained(name, None)
-        try:
-            with quiet_transformers():
-                self._model = SentenceTransformer(source.name, **source.transformers_options)
-        except (OSError, ValueError, RuntimeError) as error:
-            raise UserError(
-                f"Cannot load {name} as a sentence encoder ({first_line(error)}). "
-                "Set --vectors to doc2vec, or to a model such as sentence-transformers/all-MiniLM-L6-v2."
-            ) from error
-        self.width = self.encode([""]).shape[1]
+    def __init__(self, name: str) -> None:
+        self._encoder = SentenceEncoder(SentenceSettings(name).pinned(), best_device(), _TOKENS_AN_ARTICLE)
+        self.width = self._encoder.encode([""]).shape[1]
 
     def encode(self, texts: Sequence[str]) -> np.ndarray:
-        return np.asarray(self._model.encode(list(texts), show_progress_bar=False), np.float32)
+        vectors = np.empty((len(texts), self.width), np.float32)
+        for rows in in_batches(sorted(range(len(texts)), key=lambda row: len(texts[row])), 32):  # for little padding
+            vectors[rows] = self._encoder.encode([texts[row] for row in rows]).numpy()
+        return vectors
 
 
 class _Repeatable:

@@ -13,7 +13,7 @@ from vqa_enrich.metrics.cider import CiderD
 from vqa_enrich.metrics.intervals import Estimate
 from vqa_enrich.metrics.jackknife import jackknife
 from vqa_enrich.metrics.ngrams import ORDERS, Sentences, Tokens, is_new
-from vqa_enrich.tokens import tokenize
+from vqa_enrich.text.tokens import tokenize
 
 _ROUGE_BETA = 1.2
 

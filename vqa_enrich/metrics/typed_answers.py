@@ -9,7 +9,10 @@ _NUMBER_WORDS = "zero one two three four five six seven eight nine ten"
 _SYNONYMS = {"true": "yes", "false": "no"} | {word: str(number) for number, word in enumerate(_NUMBER_WORDS.split())}
 _FULL_STOP = re.compile(r"(?<=\w)\.$")
 _LOOSE_SPACE = re.compile(r"(?<!\w) | (?!\w)|(?<=\d) (?!\d)|(?<!\d) (?=\d)")  # not that of "ice cream" or "1 1/2"
+_NUMBER = re.compile(r"-?\d+(\.\d+)?")
 _DECIMAL = re.compile(r"-?\d+\.\d+")
+
+ANSWER_TYPES = ("yes/no", "number", "other")  # VQA's names
 
 
 @lru_cache(maxsize=2**16)
@@ -18,3 +21,9 @@ def plain_answer(answer: str) -> str:
     text = " ".join(unicodedata.normalize("NFC", answer).casefold().translate(_TYPOGRAPHY).split())
     text = _FULL_STOP.sub("", _LOOSE_SPACE.sub("", text))
     return text.rstrip("0").removesuffix(".") if _DECIMAL.fullmatch(text) else _SYNONYMS.get(text, text)
+
+
+def answer_type(answer: str) -> str:
+    """One of `ANSWER_TYPES`."""
+    plain = plain_answer(answer)
+    return "yes/no" if plain in ("yes", "no") else "number" if _NUMBER.fullmatch(plain) else "other"

@@ -17,6 +17,7 @@ class AnswerClasses:
         def places(spell: Callable[[str], str]) -> dict[str, int]:
             return {spell(answer): place for place, answer in reversed(list(enumerate(answers)))}
 
+        self.answers = answers
         self._exact, self._plain = places(_folded), places(plain_answer)
         self._official, self._worded = places(normalize_answer), places(_bare_words)
 

@@ -10,11 +10,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy
 
-from vqa_enrich.metrics.answers import normalize_answer
+from vqa_enrich.metrics.typed_answers import ANSWER_TYPES, answer_type
 
 # From 0.35 to 64. A network that has learnt 40 photos by heart needs the highest.
 TEMPERATURES = 2 ** (torch.cat([torch.arange(-12, 24), torch.arange(24, 49, 2)]) / 8)
-_KINDS = 3
+_KINDS = len(ANSWER_TYPES)
 _PULL_TO_ONE = 0.1  # keeps a run of right answers from setting the lowest temperature
 _PULL_TOGETHER = 2.0  # a kind with few questions follows the others
 _LEAST_QUESTIONS = 20  # fewer say next to nothing about a confidence
@@ -29,7 +29,7 @@ class Calibration(nn.Module):
         super().__init__()
         self.register_buffer("temperatures", torch.ones(_KINDS))
         self.register_buffer("is_fitted", torch.tensor(False))
-        self.register_buffer("kinds", torch.tensor(list(map(answer_kind, answers))), persistent=False)
+        self.register_buffer("kinds", torch.tensor(list(map(answer_kind, answers))))
 
     def forward(self, logits: Tensor, kinds: Tensor) -> Tensor:
         """[questions, answers] and the kind of each one's best answer -> probabilities [questions, answers]."""
@@ -63,6 +63,4 @@ def confidences_by_temperature(logits: Tensor) -> Tensor:
 
 
 def answer_kind(answer: str) -> int:
-    """0 for yes or no, 1 for a number and 2 for any other."""
-    plain = normalize_answer(answer)
-    return 0 if plain in ("yes", "no") else 1 if plain.isdigit() else 2
+    return ANSWER_TYPES.index(answer_type(answer))

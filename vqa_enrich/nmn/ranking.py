@@ -10,7 +10,8 @@ from torch.nn.functional import pad
 from vqa_enrich.errors import not_finite
 from vqa_enrich.nmn.calibration import answer_kind
 from vqa_enrich.nmn.choices import Offer, new_logits
-from vqa_enrich.nmn.network import NMN, Trace
+from vqa_enrich.nmn.network import NMN
+from vqa_enrich.nmn.parts.base import Trace
 
 
 class Alternative(NamedTuple):
@@ -40,8 +41,9 @@ class Ranking:
                     given = torch.stack([vectors[choice] for choice in new])
                     row[answers : answers + len(new)] = new_logits(network, trace, question, places, given)
                 self.logits[question] = row
-        best = map(self._spelling, range(len(offers)), self.logits.argmax(1).tolist())
-        self.kinds = torch.tensor(list(map(answer_kind, best)), device=self.logits.device)
+        stored, best = network.calibration.kinds.cpu().numpy(), enumerate(self.logits.argmax(1).tolist())
+        kinds = [int(stored[place]) if place < answers else answer_kind(self._spelling(q, place)) for q, place in best]
+        self.kinds = torch.tensor(kinds, device=self.logits.device)
 
     def best(self, count: int) -> list[list[Alternative]]:
         logits, places = self.logits.topk(min(count, self.logits.shape[1]))

@@ -5,11 +5,30 @@ from typing import Literal, Self
 
 from vqa_enrich.errors import require_fraction, require_positive
 from vqa_enrich.knowledge.index import KnowledgeSettings
-from vqa_enrich.nmn.layouts import LayoutSettings
-from vqa_enrich.nmn.modules import ModuleSettings
-from vqa_enrich.nmn.sentences import SentenceSettings
-from vqa_enrich.nmn.text import TextSettings
-from vqa_enrich.vision.encoder import EncoderSettings
+from vqa_enrich.nmn.recurrent import TextSettings
+from vqa_enrich.plugins import Plugin
+from vqa_enrich.programs.layouts import LayoutSettings
+from vqa_enrich.text.sentences import SentenceSettings
+from vqa_enrich.vision.settings import EncoderSettings
+
+
+@dataclass(frozen=True)
+class ModuleSettings:
+    """The modules that layouts are made of.
+
+    Args:
+        open_vocabulary: Whether leaves are the text tower's vectors, so that any word can be found. If not, the
+            modules are the paper's.
+        find_width: The size of the space in which `find` compares a word with a cell.
+        min_leaf_count: Leaves that occur less often in training share one learnt vector.
+    """
+
+    open_vocabulary: bool = True
+    find_width: int = 128
+    min_leaf_count: int = 2
+
+    def __post_init__(self) -> None:
+        require_positive("modules", find_width=self.find_width, min_leaf_count=self.min_leaf_count)
 
 
 @dataclass(frozen=True)
@@ -33,6 +52,8 @@ class NMNSettings:
         text_dropout: The same for the question's and the caption's vectors.
         hidden_dropout: The same for the fused vector.
         max_answers: The model chooses among this many of the commonest training answers.
+        sources: Text sources of your own, whose words are read after the caption's.
+        parts: Parts of your own, which run after the others.
     """
 
     encoder: EncoderSettings = field(default_factory=EncoderSettings)
@@ -55,6 +76,8 @@ class NMNSettings:
     text_dropout: float = 0.0
     hidden_dropout: float = 0.4
     max_answers: int = 2000
+    sources: list[Plugin] = field(default_factory=list)
+    parts: list[Plugin] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         require_positive("network", width=self.width, max_answers=self.max_answers)
@@ -64,7 +87,11 @@ class NMNSettings:
 
     @property
     def use_features(self) -> bool:
-        return self.read_cells != "none" or self.use_whole_image or self.match_answers
+        return self.read_cells != "none" or self.use_whole_image or self.match_answers or bool(self.parts)
+
+    @property
+    def use_text(self) -> bool:
+        return self.use_caption or bool(self.sources)
 
     @property
     def use_parse(self) -> bool:

@@ -4,54 +4,22 @@ An image's features are [1 + grid * grid, channels]: the pooled vector, then the
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict
 from functools import cached_property
-from typing import Literal
 
 import torch
 from torch import Tensor, nn
 
-from vqa_enrich.errors import require_positive
+from vqa_enrich.errors import UserError, first_line
 from vqa_enrich.hardware import has_bfloat16
+from vqa_enrich.plugins import code_digest
 from vqa_enrich.pretrained import find_pretrained
-from vqa_enrich.vision.backbones import Backbone, load_backbone
+from vqa_enrich.vision.backbones import Backbone
+from vqa_enrich.vision.families import EncoderFamily, family_of
 from vqa_enrich.vision.fast_siglip import not_alone, pack_for_cpu
 from vqa_enrich.vision.images import PREPROCESSING_VERSION, ImageSource, PixelReader, require_files
-from vqa_enrich.vision.text_tower import TextTower, has_text_tower
-
-
-@dataclass(frozen=True)
-class EncoderSettings:
-    """A pretrained image encoder.
-
-    Args:
-        name: A timm or transformers model: its Hugging Face id, or a folder.
-        revision: The hub commit. By default, that of the copy on this machine, or else the newest.
-        image_size: Photos are squashed to a square of this side. By default, the model's own size.
-        grid: The feature map is averaged down to grid x grid cells.
-        stage: Which of a timm model's stages gives the map, if not the last. -2 is VGG-16's conv5_3.
-        align_cells: Whether SigLIP's cells are put in its text tower's space, where words can be compared with them.
-        precision: What a frozen encoder computes in. `auto` is bfloat16 where the hardware has it.
-    """
-
-    name: str = "google/siglip2-base-patch16-224"
-    revision: str | None = None
-    image_size: int | None = None
-    grid: int = 7
-    stage: int | None = None
-    align_cells: bool = True
-    precision: Literal["auto", "bfloat16", "float32"] = "auto"
-
-    def __post_init__(self) -> None:
-        require_positive("encoder", image_size=self.image_size, grid=self.grid)
-
-    @property
-    def rows(self) -> int:
-        return 1 + self.grid**2
-
-    def pinned(self) -> "EncoderSettings":
-        source = find_pretrained(self.name, self.revision)
-        return replace(self, name=source.name, revision=source.revision)
+from vqa_enrich.vision.settings import EncoderSettings
+from vqa_enrich.vision.text_tower import TextTower
 
 
 class FrozenEncoder:
@@ -60,6 +28,7 @@ class FrozenEncoder:
     def __init__(self, settings: EncoderSettings, device: torch.device) -> None:
         self.device = device
         self._source = find_pretrained(settings.name, settings.revision)
+        self._family = family_of(self._source, settings.family)
         native = "bfloat16" if has_bfloat16(device) else "float32"
         self._settings = settings
         self._precision = native if settings.precision == "auto" else settings.precision
@@ -73,15 +42,24 @@ class FrozenEncoder:
     @property
     def identity(self) -> dict[str, object]:
         """All that decides an image's features, apart from the image."""
-        return asdict(self._settings) | {
+        settings = asdict(self._settings)
+        if settings.pop("family"):
+            settings["family"] = [self._settings.family, code_digest(type(self._family))]
+        return settings | {
             "name": self._source.name,
             "revision": self._source.revision,
             "precision": self._precision,
             "preprocessing": PREPROCESSING_VERSION,
         }
 
+    @cached_property
     def text_tower(self) -> TextTower | None:
-        return TextTower(self._source, self.device, self._dtype) if has_text_tower(self._source) else None
+        return self._family.text_tower(self.device, self._dtype)
+
+    def unload(self) -> None:
+        """Frees the pretrained weights, until they are needed again."""
+        for name in ("_backbone", "text_tower"):
+            self.__dict__.pop(name, None)
 
     def encode(self, images: Sequence[ImageSource]) -> Iterator[Tensor]:
         """Batches of float16 [images, rows, channels] on the CPU, in the images' order."""
@@ -95,8 +73,7 @@ class FrozenEncoder:
     @cached_property
     def _backbone(self) -> Backbone:
         """Loaded on first use, so a run with a full cache never loads it."""
-        settings = self._settings
-        backbone = load_backbone(self._source, settings.image_size, settings.stage, settings.align_cells, self._dtype)
+        backbone = _load(self._family, self._settings, self._dtype)
         self._is_packed = pack_for_cpu(backbone.to(self.device).model)
         return backbone
 
@@ -114,8 +91,8 @@ class TunedEncoder(nn.Module):
 
     def __init__(self, settings: EncoderSettings) -> None:
         super().__init__()
-        source = find_pretrained(settings.name, settings.revision)
-        self.backbone = load_backbone(source, settings.image_size, settings.stage, settings.align_cells, torch.float32)
+        family = family_of(find_pretrained(settings.name, settings.revision), settings.family)
+        self.backbone = _load(family, settings, torch.float32)
         self.reader, self._grid = self.backbone.reader, settings.grid
 
     def forward(self, pixels: Tensor) -> Tensor:
@@ -134,3 +111,15 @@ class TunedEncoder(nn.Module):
 
 def images_at_once(device: torch.device) -> int:
     return 4 if device.type == "cpu" else 128  # a CPU is quickest on what fits its caches
+
+
+def _load(family: EncoderFamily, settings: EncoderSettings, dtype: torch.dtype) -> Backbone:
+    try:
+        # Building a network draws random numbers. A cold cache must not change what a seed trains.
+        with torch.random.fork_rng(devices=[]):
+            return family.backbone(settings, dtype).eval()
+    except (OSError, ValueError, RuntimeError, IndexError, AssertionError) as error:
+        raise UserError(
+            f"Cannot load {family.source.name} as an image encoder ({first_line(error)}). Set encoder.name to a timm "
+            f"or transformers vision model{'' if settings.stage is None else ', and encoder.stage to one of its own'}."
+        ) from error

@@ -11,6 +11,8 @@ from torch.nn.functional import normalize
 
 from vqa_enrich.vision.standardize import Standardize
 
+PHOTOS_TO_FIT = 256  # enough for `TextSpace.fit`
+
 
 def prompt(word: str) -> str:
     return f"a photo of {word.lower()}."

@@ -1,9 +1,9 @@
-"""SigLIP's text tower, which puts a sentence where its image tower would put a fitting photo."""
+"""A text tower puts a sentence where its image tower would put a fitting photo."""
 
 import json
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor
@@ -16,14 +16,14 @@ from vqa_enrich.vision.fast_siglip import not_alone, pack_for_cpu
 ToIds = Callable[[list[str], int], list[list[int]]]
 
 
-def has_text_tower(source: PretrainedModel) -> bool:
-    return json.loads(source.config_file.read_bytes()).get("model_type") == "siglip"
+class TextTower(Protocol):
+    def encode(self, texts: Sequence[str]) -> Tensor:
+        """[texts, channels] on the CPU."""
 
 
-class TextTower:
+class SiglipTextTower:
     def __init__(self, source: PretrainedModel, device: torch.device, dtype: torch.dtype) -> None:
         self._source, self._device, self._dtype = source, device, dtype
-        self.identity = {"name": source.name, "revision": source.revision, "precision": str(dtype)}
 
     @torch.no_grad()
     def encode(self, texts: Sequence[str]) -> Tensor:

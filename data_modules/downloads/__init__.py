@@ -1,0 +1,1 @@
+"""Fetching and unpacking a data set's files."""

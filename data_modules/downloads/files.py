@@ -1,0 +1,32 @@
+"""Where a data set's files come from, and where they go under the data root."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+
+class DataFile(NamedTuple):
+    """A file or folder of a data set, and the zip that holds it. A file in no zip has its own address."""
+
+    folder: str  # under the data root; the zip is unpacked here
+    member: str  # its path in the zip
+    url: str
+
+    def path(self, root: Path) -> Path:
+        return root / self.folder / self.member
+
+
+class SplitFiles(NamedTuple):
+    """All that one official split is made of."""
+
+    images: DataFile
+    listing: DataFile  # which images or questions it has
+    labels: DataFile | None = None  # captions or answers, where they have a file of their own
+
+    def all(self) -> list[DataFile]:
+        return [file for file in (self.listing, self.labels, self.images) if file]
+
+
+DBPEDIA_TYPES, DBPEDIA_ABSTRACTS = (
+    DataFile("knowledge/dbpedia", name, f"http://downloads.dbpedia.org/2016-10/core-i18n/en/{name}")
+    for name in ("instance_types_en.ttl.bz2", "long_abstracts_en.ttl.bz2")
+)

@@ -1,0 +1,1 @@
+"""Splits -> DataLoaders, on any number of devices."""

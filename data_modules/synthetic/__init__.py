@@ -1,0 +1,1 @@
+"""Generated scenes with captions and questions, for the demo and the tests."""

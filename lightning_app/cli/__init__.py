@@ -1,0 +1,1 @@
+"""The command line: options -> a function's arguments, or a run's config."""

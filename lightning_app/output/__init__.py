@@ -1,0 +1,1 @@
+"""Writing results to a terminal or a file."""

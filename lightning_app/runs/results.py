@@ -1,0 +1,29 @@
+"""`predict`'s results, and the files that the evaluation servers take."""
+
+import json
+import logging
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from data_modules.base import PhotoDataModule
+from lightning_app.output.saving import replace_file
+
+log = logging.getLogger(__name__)
+
+
+def write_results(folder: Path, data: PhotoDataModule[Any], rows: Iterable[dict[str, Any]]) -> Path:
+    """Each id once and in the split's order, however ranks shared and repeated the rows."""
+    split, by_id = data.split(data.predict_split), {next(iter(row.values())): row for row in rows}
+    names: dict[int | str, dict[str, str]] = {}  # what `score` matches a table's rows by
+    for photo, items in split.examples:
+        image = {"image": str(photo.path)}
+        names |= {q.id: image | {"question": q.text} for q in items} if data.task == "vqa" else {photo.id: image}
+    ordered = [by_id[id_] | (name if split.origin.table else {}) for id_, name in names.items() if id_ in by_id]
+    results = json.dumps(ordered).encode()
+    replace_file(folder / "results.json", results)
+    if len(ordered) == len(names):  # a server takes a whole set only
+        for file, content in data.submission(results).items():
+            replace_file(folder / file, content)
+            log.info("The file for the evaluation server is %s", folder / file)
+    return folder / "results.json"

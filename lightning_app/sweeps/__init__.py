@@ -1,0 +1,1 @@
+"""Searching over settings on one machine."""

@@ -1,0 +1,1 @@
+"""A trained model in a file or an export's folder."""

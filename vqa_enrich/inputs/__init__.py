@@ -1,0 +1,1 @@
+"""What a preprocessor works on: labelled records, their photos, and a cache."""

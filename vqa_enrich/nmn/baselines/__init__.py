@@ -1,0 +1,1 @@
+"""Networks that stand in the modules' place, for comparison."""

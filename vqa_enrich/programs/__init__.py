@@ -1,0 +1,1 @@
+"""A question -> the program of modules that answers it. There are no tensors here."""

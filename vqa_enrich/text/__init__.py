@@ -1,0 +1,1 @@
+"""Text -> tokens, numbers and pretrained vectors."""
