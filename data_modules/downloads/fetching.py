@@ -133,7 +133,7 @@ def _unpack(file: _Download, location: Path) -> None:
                 content.extract(entry, scratch)
         for member in file.members:
             target = file.path.parent / member
-            target.parent.mkdir(exist_ok=True)
+            target.parent.mkdir(parents=True, exist_ok=True)
             (scratch / member).rename(target)
     except (zipfile.BadZipFile, zlib.error, EOFError) as error:
         file.partial.unlink(missing_ok=True)

@@ -21,6 +21,8 @@ _EXPECTED_WARNINGS = (
     "Be aware that when using `ckpt_path`",
     "Total length of `list` across ranks is zero",  # no validation with train_on_val
     ".*LeafSpec",
+    r"\s*Changing class_path",  # a recipe's batch size stays when --dataset names other data
+    r"\s*By default only one JsonargparseDeprecationWarning",
 )
 
 

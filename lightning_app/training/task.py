@@ -104,6 +104,10 @@ class TaskModule(LightningModule, ABC):
                 setattr(self, name, part)
 
     def setup(self, stage: str) -> None:
+        if stage == "fit" and self.preprocessor.trained_on is None:
+            raise UserError(
+                "Fit on one of our DataModules, or call the model's `preprocessor.fit` on your split first."
+            )
         if stage == "fit" and (self.network is None or self._is_starting):
             self.network, self._is_starting = self.preprocessor.build_network(self.network), False
         elif self.network is None:

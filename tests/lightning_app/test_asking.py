@@ -150,14 +150,14 @@ def test_threads_share_a_model(vqa, model, photos):
 def test_photos_that_wait_go_together_and_a_failed_turn_costs_one_caller(vqa, model, photos, monkeypatch, failing):
     expected, sizes, caption = vqa_enrich.load(vqa).caption(photos[:6]), [], FrozenCaptioner.caption
 
-    def slowly(self, images):
+    def slowly(self, images, *options):
         sizes.append(len(images))
         deadline = time.monotonic() + 30
         while len(sizes) == 1 and len(images) + len(model._viewer._waiting) < 6 and time.monotonic() < deadline:
             time.sleep(0.01)
         if len(sizes) == failing:
             raise MemoryError
-        return caption(self, images)
+        return caption(self, images, *options)
 
     monkeypatch.setattr(FrozenCaptioner, "caption", slowly)
     with ThreadPoolExecutor(6) as threads:
@@ -203,7 +203,7 @@ def test_the_explanations_page_stands_alone_and_shows_markup_as_text(cli, vqa, p
 def test_the_frozen_captioner_writes_what_the_trained_one_does(captioner, photos):
     checkpoint = Checkpoint.read(captioner)
     trained, frozen = checkpoint.network().eval(), FrozenCaptioner(checkpoint, torch.device("cpu"))
-    features = torch.cat(list(frozen.encoder.encode(photos)))
+    features = torch.cat(list(frozen.reads.encode(photos)))
     assert frozen.caption(features) == trained.generate(trained.encode_images(features))
     assert same_weights(checkpoint.weights, Checkpoint.read(captioner).weights)
 

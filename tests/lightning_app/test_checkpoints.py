@@ -1,5 +1,6 @@
 import json
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -118,3 +119,63 @@ def test_weights_that_give_no_number_give_no_answer(request, cli, photos, tmp_pa
     entries["state_dict"]["network.standardize.mean"].fill_(value)
     torch.save(entries, tmp_path / "nan.ckpt")
     assert cause in cli(command[0], tmp_path / "nan.ckpt", photos[0], *command[1:]).error()
+
+
+def test_validate_and_test_use_the_checkpoints_own_data_from_any_folder(cli, fit, own_root, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("ids.txt").write_text("9000001_5ce2e.jpg\n9000100_5ce2e.jpg")
+    run = fit("flickr8k", "--data.root=data", "--data.holdout=ids.txt", "--data.mirror=http://me:secret@127.0.0.1:9")
+    path = run.run_folder() / "checkpoints/best.ckpt"
+    assert b"secret" not in path.read_bytes()
+    monkeypatch.chdir(tmp_path / "runs")
+    for command, split, images in (("validate", "val", 2), ("test", "test", 7)):
+        for recipe in ([], ["--config", "captioner/default"]):
+            cli(command, *recipe, "--ckpt_path", path, f"--run.name={split}{len(recipe)}").ok()
+            scores = json.loads(Path(f"runs/{split}{len(recipe)}/scores.json").read_text())[split]
+            assert scores == run.scores()[split] and scores["count/cider"] == images
+
+    own_root.rename(tmp_path / "moved")
+    assert "Downloading is switched off" in cli("validate", "--ckpt_path", path).error()
+    assert "2 images" in cli("validate", "--ckpt_path", path, f"--data.root={tmp_path / 'moved'}").ok().err
+
+
+def test_a_tables_model_is_validated_on_its_table(cli, fit, own, tmp_path):
+    for options in (["--data.val_share=0.3"], []):
+        run = fit(own / "questions.csv", "--model.network.use_caption=false", *options)
+        path = run.run_folder() / "checkpoints/best.ckpt"
+        validated = cli("validate", "--ckpt_path", path, f"--trainer.default_root_dir={tmp_path}")
+        assert validated.ok().out.splitlines() == run.out.splitlines()[:-1]
+
+
+@pytest.mark.parametrize("place", ["data", "hyper_parameters", "settings", "options"])
+def test_no_class_that_a_checkpoint_names_is_imported(evaluate, vqa, tmp_path, monkeypatch, place):
+    (tmp_path / "named.py").write_text("class Named: pass")
+    monkeypatch.syspath_prepend(tmp_path)
+    entries, spec = torch.load(vqa), {"class_path": "named.Named", "init_args": {}}
+    if place == "hyper_parameters":
+        entries[place] = {"_class_path": "named.Named", "width": 1}
+    elif place == "data":
+        entries["vqa_enrich"]["data"] = spec
+    else:
+        more = (
+            {"encoder": spec} if place == "settings" else {"parts": [{"name": "named.Named", "options": {"a": spec}}]}
+        )
+        entries["vqa_enrich"]["settings"] |= more
+    torch.save(entries, tmp_path / "other.ckpt")
+    assert evaluate("validate", tmp_path / "other.ckpt").status == (0 if place == "hyper_parameters" else 2)
+    assert "named" not in sys.modules
+
+
+def test_a_checkpoint_parses_by_its_own_rules_and_takes_no_default(vqa, photos, tmp_path):
+    entries = torch.load(vqa)
+    entries["vqa_enrich"]["rules"]["never_leaves"].append("circle")
+    torch.save(entries, tmp_path / "other.ckpt")
+    layouts = [
+        vqa_enrich.load(path).ask(photos[0], "Is the circle red?").layout for path in (vqa, tmp_path / "other.ckpt")
+    ]
+    assert ["find[circle]" in layout for layout in layouts] == [True, False]
+
+    del entries["vqa_enrich"]["settings"]["layout"]["measure"]
+    torch.save(entries, tmp_path / "other.ckpt")
+    with pytest.raises(vqa_enrich.UserError, match=r"lacks layout\.measure"):
+        vqa_enrich.load(tmp_path / "other.ckpt")

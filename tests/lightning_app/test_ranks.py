@@ -58,7 +58,7 @@ def test_a_node_with_a_cold_cache_of_its_own_is_waited_for_past_the_time_out(sta
     slow = partial(note_images_read, tmp_path / "read.log", 0.6)
     cold, began = start(*args, env=second | {"VQA_ENRICH_CACHE": str(tmp_path / "own")}, prelude=slow), time.monotonic()
     assert cold.outcome().ok() and "Encoding images" not in warm.outcome().ok().err
-    assert len((tmp_path / "read.log").read_text().splitlines()) == 113
+    assert len((tmp_path / "read.log").read_text().splitlines()) == 113 + 1  # the first tells the size of its features
     assert time.monotonic() > began + 8
 
 

@@ -11,8 +11,9 @@ import vqa_enrich
 from data_modules.synthetic.files import write_scenes
 from data_modules.vqa import VQADataModule
 from lightning_app.commands.training import train
-from lightning_app.recipes import CONF, data_config
-from vqa_enrich.checkpoints.checkpoint import Checkpoint
+from lightning_app.main import main
+from lightning_app.recipes import CONF, data_config, read_config, with_config_files
+from vqa_enrich.checkpoints.checkpoint import Checkpoint, flat_settings
 from vqa_enrich.vision.encoder import TunedEncoder
 
 
@@ -234,3 +235,24 @@ def test_training_goes_on_only_with_the_checkpoints_optimiser(cli, recipe_args, 
     assert "config.yaml" in evaluate("fit", run.run_folder() / "checkpoints/best.ckpt", f"--data.root={few}").error()
     longer = reuse(cli, run, "fit", "--trainer.max_epochs=2").run_folder()
     assert torch.load(longer / "checkpoints/best.ckpt")["epoch"] == 1
+
+
+@pytest.mark.parametrize(("task", "recipe"), [(task, name) for task in ("captioner", "vqa") for name in recipes(task)])
+def test_a_recipe_spells_out_every_value_of_its_model(capsys, task, recipe):
+    with pytest.raises(SystemExit):
+        main(["fit", "--config", f"{task}/{recipe}", "--print_config"])
+    used = flat_settings(yaml.safe_load(capsys.readouterr().out)["model"]["init_args"])
+    files = (option.removeprefix("--config=") for option in with_config_files(["-c", f"{task}/{recipe}"]))
+    written = {name for file in files for name in flat_settings(read_config(file)["model"]["init_args"])}
+    filled_in = {f"network.{name}" for name in ("encoder.revision", "sentence.revision", "sentence.width")}
+    filled_in |= {"network.knowledge.fingerprint", "network.knowledge.width", "captioner", "captions"}
+    of_captioners = {"optimization.encoder_rate", "optimization.grounding_rate"} if task == "vqa" else set()
+    assert len(used) > 30 and used.keys() - written <= filled_in | of_captioners
+
+
+def test_a_checkpoint_beats_a_recipes_spelt_out_values_but_not_its_own_parts(cli, recipe_args):
+    trained = cli(*recipe_args("vqa", "nmn", 1, "--model.network.layout.max_leaves=3")).run_folder()
+    start = f"--start_from={trained / 'checkpoints/best.ckpt'}"
+    again = cli(*recipe_args("vqa", "nmn", 1, start)).run_folder()
+    assert Checkpoint.read(again / "checkpoints/trained.ckpt").settings().layout.max_leaves == 3
+    assert "network.use_caption=False" in cli(*recipe_args("vqa", "nmn_caption", 1, start)).error()

@@ -53,6 +53,12 @@ def assert_same_run(first, second):
         ("vqa1", ["17 SIGTERM"], []),
         ("vqa1", ["5 SIGTERM"], ["--trainer.accumulate_grad_batches=5"]),
         ("vqa1", ["11 SIGTERM", "14 SIGTERM"], ["--trainer.max_epochs=null", "--trainer.max_steps=30"]),
+        (
+            "vqa1",
+            ["1 SIGTERM", "3 SIGINT"],
+            ["--trainer.max_steps=6", "--trainer.max_epochs=6", "--data.batch_size=96"],
+        ),
+        ("vqa1", ["4 SIGTERM", "7 SIGTERM"], ["--trainer.limit_train_batches=5"]),
         ("vqa1", ["3 SIGTERM", "17 SIGTERM"], ["--trainer.val_check_interval=4"]),
     ],
 )
@@ -103,6 +109,18 @@ def test_overrides_win_and_are_kept(cli, start, command, tmp_path):
     assert (folder / "config-1.yaml").read_text() == before
     assert yaml.safe_load((folder / "config.yaml").read_text())["data"]["init_args"]["batch_size"] == 16
     assert "can't run with 32" in cli("fit", "--resume", folder, "--model.network.decoder.width=32").error()
+
+
+@pytest.mark.parametrize(
+    ("stop", "size", "steps"), [(15, 4, 16 + 16 + 24), (11, 16, 12 + 12), (11, 4, 12 + 48), (22, 48, 26)]
+)
+def test_another_batch_size_trains_on_each_image_once_an_epoch(cli, start, command, tmp_path, stop, size, steps):
+    start(*command("vqa1", "run"), env={"STOP_AT": f"{stop} SIGTERM"}).outcome()
+    resumed = cli("fit", "--resume", tmp_path / "run", f"--data.batch_size={size}")
+    last = torch.load(resumed.run_folder() / "checkpoints/last.ckpt")
+    assert last["global_step"] == steps and "cut short" not in resumed.err
+    assert len(logged(tmp_path / "run", "val/accuracy")) == 3 + 1  # each epoch's, and the chosen model's
+    assert max(group["lr"] for group in last["optimizer_states"][0]["param_groups"]) < 1e-9
 
 
 def test_a_moved_run_keeps_its_best_epoch_and_needs_no_captioner_file(cli, command, captioner, tmp_path):

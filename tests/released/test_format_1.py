@@ -4,10 +4,13 @@ import json
 import shutil
 from pathlib import Path
 
+import msgspec
 import pytest
 
 import vqa_enrich
+from vqa_enrich.digests import digest
 from vqa_enrich.programs.pipeline import pipeline_folder
+from vqa_enrich.programs.rules import FIRST_RULES
 
 STORED = Path(__file__).with_name("format_1")
 OUTPUTS, SCORES = (json.loads((STORED / f"{name}.json").read_bytes()) for name in ("outputs", "scores"))
@@ -76,3 +79,12 @@ def test_a_new_run_starts_from_it(cli, name):
 
 def test_the_stored_index_is_searched(cli):
     assert cli("articles", "index", "Is the circle red?").ok().out == "Circle\n"
+
+
+def test_the_rules_that_it_parses_by_are_as_they_were():
+    assert digest([msgspec.json.encode(FIRST_RULES)]) == "49ccdd5f462dd3d4947122eb52d01f04"
+
+
+def test_it_names_no_data_and_starts_no_download(cli):
+    assert "of vqa1: 3 images" in cli("validate", "--ckpt_path", "vqa.ckpt").ok().err
+    assert "Downloading is switched off" in cli("validate", "--ckpt_path", "captioner.ckpt").error()

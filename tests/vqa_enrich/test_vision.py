@@ -1,3 +1,4 @@
+import json
 import shutil
 
 import numpy as np
@@ -9,11 +10,13 @@ import transformers
 from PIL import Image
 
 from vqa_enrich.errors import UserError
+from vqa_enrich.pretrained import find_pretrained
 from vqa_enrich.text.sentences import QuestionVectors, SentenceSettings
 from vqa_enrich.vision.encoder import FrozenEncoder
 from vqa_enrich.vision.settings import EncoderSettings
 from vqa_enrich.vision.standardize import Standardize
 from vqa_enrich.vision.text_space import TextSpace
+from vqa_enrich.vision.text_tower import _tokenizer
 
 
 def encode(folder, images, **options):
@@ -141,14 +144,26 @@ def test_in_bfloat16_a_photo_or_a_word_has_nearly_the_same_vector_alone(encoder,
         torch.testing.assert_close(*(e.text_tower.encode(words) for e in (frozen, exact)), atol=0.15, rtol=0)
 
 
-def test_gemmas_pieces_are_ended_and_padded(encoder, tmp_path):
-    folder = shutil.copytree(encoder, tmp_path / "encoder")
-    (folder / "tokenizer_config.json").write_text('{"tokenizer_class": "GemmaTokenizer"}')
-    special = {"pad_id": 0, "eos_id": 1, "bos_id": 2, "unk_id": 3, "minloglevel": 2}
+def test_a_photos_features_are_the_same_bits_in_any_batch(encoder, photos):
+    together = encode(encoder, photos[:8])
+    for count in (1, 2, 3, 5):
+        assert torch.equal(encode(encoder, photos[:count]), together[:count])
+
+
+def test_our_gemma_tokens_are_those_of_transformers(encoder, tmp_path):
+    folder = shutil.copytree(encoder, tmp_path / "encoder", ignore=shutil.ignore_patterns("tokenizer*"))
+    settings = {"tokenizer_class": "GemmaTokenizer", "add_bos_token": False, "add_eos_token": True}
+    (folder / "tokenizer_config.json").write_text(json.dumps(settings | {"padding_side": "right"}))  # as SigLIP 2's
+    texts = ["a photo of red.", "a photo of fire hydrant.", "a photo of 12.", "a photo of café 猫.", "no " * 40, "a  b"]
+    gemma = {"model_type": "bpe", "byte_fallback": True, "split_digits": True, "normalization_rule_name": "identity"}
+    gemma |= {"add_dummy_prefix": False, "remove_extra_whitespaces": False}
+    gemma |= {"pad_id": 0, "eos_id": 1, "bos_id": 2, "unk_id": 3}
+    gemma |= {f"{name}_piece": f"<{name}>" for name in ("pad", "eos", "bos", "unk")}
     sentencepiece.SentencePieceTrainer.train(
-        sentence_iterator=iter(["a a b"]), model_prefix=folder / "tokenizer", model_type="word", vocab_size=6, **special
+        sentence_iterator=iter(texts[:3]), model_prefix=folder / "tokenizer", vocab_size=300, minloglevel=2, **gemma
     )
-    ids = torch.tensor([[4, 5, 1, 0, 0, 0, 0, 0], [5, 5, 5, 5, 5, 5, 5, 1]])
-    expected = transformers.AutoModel.from_pretrained(encoder).text_model(ids).pooler_output
-    tower = FrozenEncoder(EncoderSettings(str(folder), precision="float32"), torch.device("cpu")).text_tower
-    torch.testing.assert_close(tower.encode(["a b", "b " * 20]).float(), expected, atol=0.01, rtol=0.01)
+    theirs = transformers.AutoTokenizer.from_pretrained(folder)(
+        texts, padding="max_length", truncation=True, max_length=24
+    )
+    assert _tokenizer(find_pretrained(str(folder), None))(texts, 24) == theirs.input_ids
+    assert len({tuple(ids) for ids in theirs.input_ids}) == len(texts)

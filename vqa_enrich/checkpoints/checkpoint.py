@@ -7,7 +7,7 @@ a `Manifest` of all else that the model needs. A VQA manifest holds its captione
 import pickle
 import zipfile
 import zlib
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
@@ -141,7 +141,7 @@ class Checkpoint:
             settings: Any = msgspec.convert(stored, _SETTINGS[self.manifest.task])
         except msgspec.ValidationError as error:
             raise self._unfit(first_line(error)) from error
-        if absent := flat_settings(msgspec.to_builtins(settings)).keys() - flat_settings(stored).keys():
+        if absent := flat_settings(asdict(settings)).keys() - flat_settings(stored).keys():
             raise self._unfit(f"it lacks {some_of(sorted(absent))}")
         return settings
 

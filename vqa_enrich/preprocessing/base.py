@@ -10,7 +10,7 @@ from weakref import WeakSet
 
 import msgspec
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from vqa_enrich.checkpoints.checkpoint import Checkpoint, DataSettings, Manifest, Task
 from vqa_enrich.checkpoints.migrations import FORMAT_VERSION
@@ -160,6 +160,10 @@ class Preprocessor(ABC, Generic[Settings, Item]):
         return Manifest(
             FORMAT_VERSION, self.task, stored, words, self.channels, self.trained_on, self.tokenizer, data=self.data
         )
+
+    def checkpoint_of(self, network: nn.Module) -> Checkpoint:
+        """For a network that was trained without Lightning. `torch.save` its `entries()`."""
+        return Checkpoint("The network", self.manifest(), {k: v.cpu() for k, v in network.state_dict().items()})
 
     @cached_property
     def encoder(self) -> FrozenEncoder:

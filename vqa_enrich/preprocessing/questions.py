@@ -13,7 +13,7 @@ from torch import Tensor
 
 from vqa_enrich.checkpoints import exported
 from vqa_enrich.checkpoints.checkpoint import Checkpoint, Manifest
-from vqa_enrich.inputs.cache import Cache, batched
+from vqa_enrich.inputs.cache import Cache, MemoryCache, batched
 from vqa_enrich.inputs.photos import Encodings, Features, ImageReader, ImageTensors, NoFeatures, PhotoFiles, Photos
 from vqa_enrich.inputs.provenance import TrainingImages
 from vqa_enrich.inputs.records import Question, Split
@@ -128,7 +128,7 @@ class QuestionPreprocessor(Preprocessor[NMNSettings, Question]):
             asked.image,
             [make_layout(parse, settings.layout) for parse in parses],
             self.sources.texts(settings, self.device, asked, self.cache, captions),
-            self._sentence_vectors(questions) if settings.sentence.name else None,
+            self._sentence_vectors(asked) if settings.sentence.name else None,
             retrieve_articles(self._index, parses, self.cache) if settings.use_knowledge else None,
         )
 
@@ -207,8 +207,10 @@ class QuestionPreprocessor(Preprocessor[NMNSettings, Question]):
     def _features_of(self, photos: Photos) -> ImageTensors:
         return photos.tensors(self.encoder, self.cache) if self.settings.use_features else NoFeatures()
 
-    def _sentence_vectors(self, questions: Sequence[str]) -> Tensor:
-        return cached_vectors(self._sentences, questions, self.cache, "Encoding questions")
+    def _sentence_vectors(self, asked: Asked) -> Tensor:
+        # Their last digits depend on the batch, and `ask`'s result mustn't depend on what was asked before.
+        cache = self.cache if asked.split else MemoryCache()
+        return cached_vectors(self._sentences, asked.questions, cache, "Encoding questions")
 
     def _parses(self, questions: Sequence[str]) -> list[Parse]:
         table, parser = self.cache.table("parses", self._parser), self._parser

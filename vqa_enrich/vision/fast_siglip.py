@@ -8,10 +8,11 @@ from torch import Tensor, nn
 from vqa_enrich.cpu_layers import PackedLinear, can_pack, pack_linear_layers
 
 _TOWERS = ("siglip_vision_model", "siglip_text_model")
+_BLOCK = 4  # rows. Some CPUs multiply those that are left over with other kernels.
 
 
 def pack_for_cpu(model: Any) -> bool:
-    """Says whether it could. The model then can't be trained or moved, and gives two rows for one input."""
+    """Says whether it could. The model then can't be trained or moved, and gives some spare rows at the end."""
     is_siglip = getattr(getattr(model, "config", None), "model_type", "") in _TOWERS
     if not (is_siglip and model.config.hidden_act == "gelu_pytorch_tanh" and can_pack(model.device, model.dtype)):
         return False
@@ -24,15 +25,20 @@ def pack_for_cpu(model: Any) -> bool:
     if model.dtype == torch.bfloat16:
         AttentionInterface.register(__name__, _attend)
         model.set_attn_implementation(__name__)
-    # These kernels round a row alike in any batch, so only the head needs a lone input twice.
+    # These kernels round a row alike in any batch, so only the head needs its batch filled up.
     last_norm = tower.post_layernorm if hasattr(tower, "post_layernorm") else tower.final_layer_norm
-    last_norm.register_forward_hook(lambda module, inputs, states: not_alone(states))
+    last_norm.register_forward_hook(lambda module, inputs, states: _in_whole_blocks(states))
     return True
 
 
 def not_alone(batch: Tensor) -> Tensor:
     """A lone row takes other kernels, whose rounding would set `ask` apart from training. So it goes twice."""
     return torch.cat([batch, batch]) if len(batch) == 1 else batch
+
+
+def _in_whole_blocks(batch: Tensor) -> Tensor:
+    spare = -len(batch) % _BLOCK
+    return torch.cat([batch, batch[-1:].expand(spare, -1, -1)]) if spare else batch
 
 
 def _attend(
