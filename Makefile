@@ -58,7 +58,7 @@ wandb-agent: export VQA_ENRICH_OPTIONS = $(for_trials)
 wandb-agent: $(INSTALLED) ## Run trials of a registered search: ID=entity/project/sweep COUNT=5
 	@$(call needs,ID,entity/project/sweep)PATH="$(abspath $(BIN)):$$PATH" wandb agent $(if $(COUNT),--count $(COUNT)) "$(ID)"
 
-results: knowledge ## Train each recipe that has no result yet, and rewrite the tables in docs/results.md
+results: knowledge ## Train each recipe that has no current result, and rewrite the tables in docs/results.md
 	@$(BIN)/python -m benchmarks.recipes "$(DATA)" $(ARGS)
 
 bench: $(DEV_INSTALLED) knowledge ## Time each step beside its peer: DATA=data MODEL=runs/vqa.ckpt

@@ -2,7 +2,7 @@
 
     make results DATA=DATA_ROOT [ARGS="nmn nmn_caption"]
 
-Rows that have a result are skipped, unless they are named. The data root needs coco/minival.txt, the ids to hold out.
+A row whose stored result has today's settings is skipped, unless it is named. The data root needs coco/minival.txt.
 """
 
 import argparse
@@ -19,7 +19,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from benchmarks.report import CHECKOUT, RESULTS, write_report
+from benchmarks.report import CHECKOUT, RESULTS, is_stale, write_report
 from benchmarks.rows import ROWS, Row
 from lightning_app.commands.scoring import AnswerKey
 from vqa_enrich.metrics.intervals import headline, values_of
@@ -56,6 +56,8 @@ def measure(row: Row, root: Path) -> dict[str, Any]:
         epochs = [round(float(line[monitor]), 2) for line in csv.DictReader(file) if line[monitor]][:-1]
     scores = read_scores(folder)
     result = {"recipe": row.recipe, "dataset": row.dataset, "args": row.args, "captioner": row.captioner}
+    commit = subprocess.check_output(["git", "describe", "--always", "--dirty"], cwd=CHECKOUT, text=True).strip()
+    result |= {"settings": row.settings, "commit": commit}
     result |= {"cores": len(os.sched_getaffinity(0)), "torch": version("torch"), **cost, "by_epoch": epochs, **scores}
     if row.also_on:
         result[row.also_on] = read_scores(reuse(row, "validate", f"--data.dataset={row.also_on}"))["val"]
@@ -134,7 +136,7 @@ def main() -> None:
     if unknown := set(options.rows) - set(rows):
         parser.error(f"There is no row {unknown.pop()}. Choose from: {', '.join(rows)}.")
     for name in options.rows or rows:
-        if options.rows or not (RESULTS / f"{name}.json").exists():
+        if options.rows or is_stale(rows[name]):
             run_row(rows[name], options.root.resolve())
     write_report()
 

@@ -21,6 +21,11 @@ def stored(name: str | None) -> dict[str, Any] | None:
     return json.loads(path.read_text()) if path.exists() else None
 
 
+def is_stale(row: Row) -> bool:
+    """Whether it has no result, or its recipe, options or captioner have changed since."""
+    return (stored(row.name) or {}).get("settings") != row.settings
+
+
 def cells(row: Row, result: dict[str, Any]) -> dict[str, str]:
     scores = result.get("test", result["val"])
     names = _CAPTION_SCORES if row.task == "captioner" else _VQA_SCORES
@@ -29,7 +34,7 @@ def cells(row: Row, result: dict[str, Any]) -> dict[str, str]:
         other = stored(row.against)
         shown["Gain, with its 95% interval"] = f"{gain([result], [other])} over `{row.against}`" if other else ""
     epochs = result["by_epoch"]
-    cost = {"Minutes": f"{result['minutes']:.1f}", "GB": f"{result['peak_gb']:.1f}"}
+    cost = {"Minutes": f"{result['minutes']:.1f}", "GB": f"{result['peak_gb']:.1f}", "Commit": result["commit"]}
     return {"Row": f"`{row.name}`", **shown, "Best epoch": f"{epochs.index(max(epochs)) + 1} of {len(epochs)}", **cost}
 
 
@@ -56,6 +61,7 @@ def ablation_cells(name: str, results: list[dict[str, Any]]) -> dict[str, str]:
         "Against `default`, with its 95% interval": gain(results, default) if default and name != "default" else "",
         "Minutes": f"{fmean(result['minutes'] for result in results):.1f}",
         "GB": f"{max(result['peak_gb'] for result in results):.1f}",
+        "Commit": ", ".join(dict.fromkeys(result["commit"] for result in results)),
     }
 
 

@@ -1,6 +1,10 @@
 """The runs behind docs/results.md, in the order in which they depend on each other."""
 
+import json
 from typing import NamedTuple
+
+from lightning_app.recipes import read_config, with_config_files
+from vqa_enrich.digests import digest
 
 # At Adadelta's full rate, accuracy swings by a point or two between epochs. One slow epoch lets each row settle.
 SHORT = (
@@ -23,6 +27,14 @@ class Row(NamedTuple):
     @property
     def task(self) -> str:
         return "captioner" if self.dataset in ("flickr8k", "coco") else "vqa"
+
+    @property
+    def settings(self) -> str:
+        """A digest of all that the row is trained with, its captioner's settings included."""
+        options = with_config_files([f"--config={self.task}/{self.recipe}"])
+        recipes = [read_config(option.removeprefix("--config=")) for option in options]
+        captioner = next((row.settings for row in ROWS if row.name == self.captioner), None)
+        return digest([json.dumps([recipes, self.dataset, self.args, captioner], sort_keys=True).encode()])[:12]
 
 
 def paper(name: str, *args: str, recipe: str = "", captioner: str | None = None, against: str | None = "nmn") -> Row:

@@ -54,6 +54,12 @@ class Outcome(NamedTuple):
         assert "Traceback" not in self.err
         return self.err[self.err.index("error: ") :]
 
+    def table(self):
+        """The printed scores."""
+        lines = [line for line in self.ok().out.splitlines() if not line.startswith("Best checkpoint")]
+        assert len(lines) > 1
+        return lines
+
     def run_folder(self):
         return Path(self.ok().out.split("Best checkpoint: ")[1].strip()).parents[1]
 

@@ -60,7 +60,7 @@ def test_a_model_with_plugins_opens_only_where_the_caller_passes_them(start, fit
     answer = start("ask", best(run), *asked, COLORS, LOCATE).outcome().json()
     assert answer["caption"].startswith(f"{vqa_enrich.load(captioner).caption(photos[0])} mostly white")
     validated = start("validate", "--ckpt_path", best(run), COLORS, LOCATE, f"--trainer.default_root_dir={tmp_path}")
-    assert validated.outcome().ok().out.splitlines() == run.out.splitlines()[:-1]
+    assert validated.outcome().table() == run.table()
 
     start("export", best(run), tmp_path / "export", COLORS, LOCATE).outcome().ok()
     assert "MainColors, Locate" in (tmp_path / "export/README.md").read_text()

@@ -53,7 +53,7 @@ def test_the_python_interface(cli, vqa, photos):
     assert cli("ask", vqa, photos[0], "What color is the circle?").out == f"{answer.answer}\n"
     confidences = [answer.confidence, *(alternative.confidence for alternative in answer.alternatives)]
     assert confidences == sorted(confidences, reverse=True) and 0.5 < sum(confidences) <= 1.001
-    assert model.ask(photos[0], "Zebras gallop?").answer
+    assert "find[zebra" in model.ask(photos[0], "Where are the zebras?").layout
 
 
 def test_lightning_opens_a_checkpoint_too(vqa_run, vqa, root):
@@ -144,7 +144,7 @@ def test_a_tables_model_is_validated_on_its_table(cli, fit, own, tmp_path):
         run = fit(own / "questions.csv", "--model.network.use_caption=false", *options)
         path = run.run_folder() / "checkpoints/best.ckpt"
         validated = cli("validate", "--ckpt_path", path, f"--trainer.default_root_dir={tmp_path}")
-        assert validated.ok().out.splitlines() == run.out.splitlines()[:-1]
+        assert validated.table() == run.table()
 
 
 @pytest.mark.parametrize("place", ["data", "hyper_parameters", "settings", "options"])

@@ -4,6 +4,8 @@ import shutil
 import pytest
 
 import vqa_enrich
+from tests.processes import same_weights, weights_in
+from vqa_enrich.checkpoints.checkpoint import Checkpoint
 
 QUESTION = "Is the zebra a red circle?"
 
@@ -19,7 +21,7 @@ def test_an_export_opens_with_nothing_else_on_the_machine(
     run = fit("vqa1", *shared, *(f"--model.network.{option}" for option in options))
     accuracy, checkpoint = run.scores()["val"]["accuracy"], tmp_path / "runs/vqa.ckpt"
     before = cli("ask", checkpoint, photos[0], QUESTION, "--json").json()
-    assert before["articles"]
+    assert before["articles"] == ["Circle"]
     cli("export", checkpoint, tmp_path / "export").ok()
 
     for folder in (parts, own_root, tmp_path / "runs"):
@@ -50,8 +52,11 @@ def test_a_captioners_export_has_its_test_score_and_can_be_trained_on(cli, fit, 
 
     assert "overwrites nothing" in cli("export", export, export).error()
     runs = f"--trainer.default_root_dir={tmp_path / 'more'}"
-    cli("fit", "--start_from", export, "--dataset", own / "captions.csv", runs, "--trainer.max_epochs=1").ok()
-    assert vqa_enrich.load(tmp_path / "more/captioner.ckpt").caption(photos[0])
+    more = cli(
+        "fit", "--start_from", export, "--dataset", own / "captions.csv", runs, "--trainer.max_epochs=1"
+    ).run_folder()
+    assert same_weights(weights_in(more, "start"), Checkpoint.read(export).weights)
+    assert not same_weights(weights_in(more, "trained"), weights_in(more, "start"))
 
 
 @pytest.mark.parametrize("name", ["model.safetensors", "captioner.safetensors"])

@@ -77,7 +77,8 @@ def test_a_sentence_encoder_gives_its_own_vectors_and_can_seed_a_model(cli, fit,
     stored = torch.from_numpy(np.load(tmp_path / "index/vectors.npy")[0]).float()
     assert torch.cosine_similarity(stored, expected, 0) > 0.9999
     run = fit("vqa1", *KNOWLEDGE, f"--model.network.knowledge.index={tmp_path / 'index'}")
-    cli("validate", "-c", run.run_folder() / "config.yaml", "--ckpt_path", tmp_path / "runs/vqa.ckpt").ok()
+    validated = cli("validate", "-c", run.run_folder() / "config.yaml", "--ckpt_path", tmp_path / "runs/vqa.ckpt")
+    assert validated.table() == run.table()
 
 
 def test_an_index_is_never_overwritten_or_left_half_built(cli, abstracts, index, tmp_path):
@@ -117,7 +118,7 @@ def test_a_fit_builds_the_index_once_and_the_model_accepts_no_other(
     built.rename(moved)
     assert f"no knowledge index in {built}" in cli("ask", *question).error()
     assert vqa_enrich.load(model, index=moved).ask(*question[1:]).confidence == answer["confidence"]
-    assert evaluate("validate", model, f"--model.network.knowledge.index={moved}").ok().out in second.out
+    assert evaluate("validate", model, f"--model.network.knowledge.index={moved}").table() == second.table()
 
     cli("index", abstracts, "--out", built, "--epochs", 2).ok()
     assert "another knowledge index" in cli("ask", *question).error()
@@ -132,7 +133,7 @@ def test_loader_workers_run_after_retrieval(fit, index, cold_cache):
 def test_without_the_extra_one_line_says_what_to_install_and_all_else_works(abstracts, vqa, photos, tmp_path):
     script = f"""
 import sys
-sys.modules.update(dict.fromkeys(["pyserini", "gensim", "pyoxigraph", "sentence_transformers", "jnius"]))
+sys.modules.update(dict.fromkeys(["pyserini", "gensim", "pyoxigraph", "jnius"]))
 import lightning_app.cli.training
 from lightning_app.main import main
 assert main(["index", {str(abstracts)!r}]) == 2

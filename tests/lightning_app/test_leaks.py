@@ -25,7 +25,7 @@ def test_a_captioner_that_saw_the_evaluation_images_is_refused(fit, captioner, h
 
 def test_the_same_holdout_is_accepted(fit, holdout):
     fit("coco", holdout).ok()
-    assert "accuracy" in fit("vqa1", holdout).scores()["val"]
+    assert "the val split of vqa1: 4 images" in fit("vqa1", holdout).ok().err
 
 
 def test_an_image_is_known_by_its_id_after_it_is_saved_again(fit, captioner, holdout, own_root):

@@ -69,7 +69,9 @@ def test_one_validation_photo_does_not_keep_the_first_epoch(cli, fit, own, tmp_p
 
 def test_a_table_trains_on_two_ranks(on_ranks, fit_args, own, captioner, tmp_path):
     first, second = on_ranks(2, *fit_args(own / "questions.csv", tmp_path, f"--model.captioner={captioner}"))
-    assert second.ok() and (first.run_folder() / "report.html").exists()
+    assert (
+        second.ok() and f"{first.scores()['val']['accuracy']:.2f}" in (first.run_folder() / "report.html").read_text()
+    )
 
 
 def test_answers_stay_as_typed(fit, own_copy, tmp_path):

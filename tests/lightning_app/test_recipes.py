@@ -13,6 +13,7 @@ from data_modules.vqa import VQADataModule
 from lightning_app.commands.training import train
 from lightning_app.main import main
 from lightning_app.recipes import CONF, data_config, read_config, with_config_files
+from tests.processes import logged
 from vqa_enrich.checkpoints.checkpoint import Checkpoint, flat_settings
 from vqa_enrich.vision.encoder import TunedEncoder
 
@@ -71,7 +72,7 @@ def reuse(cli, run, command, *overrides):
 
 def validated_and_predicted(cli, run):
     """The file of predictions on the training split."""
-    assert reuse(cli, run, "validate").out.splitlines() == run.out.splitlines()[:-1]
+    assert reuse(cli, run, "validate").table() == run.table()
     return Path(reuse(cli, run, "predict", "--data.predict_split=train").out.strip())
 
 
@@ -178,8 +179,12 @@ def test_a_rank_with_no_image_in_the_last_step_adds_nothing(cli, on_ranks, recip
     ],
 )
 def test_two_ranks_fine_tune_and_train_on_rewards(on_ranks, recipe_args, recipe, option):
-    first, second = on_ranks(2, *recipe_args("captioner", recipe, 3, option, "--data.batch_size=2"))
-    assert "cider" in first.scores()["val"] and second.ok().out == ""
+    each_step = ["--data.batch_size=1", "--trainer.log_every_n_steps=1"]
+    first, second = on_ranks(2, *recipe_args("captioner", recipe, 3, option, *each_step))
+    assert first.scores()["val"]["count/cider"] == 2 and second.ok().out == ""
+    assert bool(logged(first.run_folder(), "train/reward")) == (recipe == "default")
+    moments = torch.load(first.run_folder() / "checkpoints/last.ckpt")["optimizer_states"][0]["state"].values()
+    assert sum(bool(moment["exp_avg"].any()) for moment in moments) > 0.8 * len(moments)
 
 
 def test_a_blind_model_encodes_no_image_and_a_frozen_one_stores_no_encoder(cli, recipe_args, cold_cache):

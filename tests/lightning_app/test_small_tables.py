@@ -60,7 +60,7 @@ def test_each_photo_is_scored_once_by_a_model_that_never_saw_it(cli, fit, own, m
     assert "Wrong answers" in (folder / "report.html").read_text()
 
     again = ["--config", folder / "config.yaml", "--ckpt_path", folder / "checkpoints/best.ckpt", "--run.wandb=false"]
-    assert cli("validate", *again).ok().out.splitlines() == run.out.splitlines()[:-1]
+    assert cli("validate", *again).table() == run.table()
     assert "trained on every photo" in cli("predict", *again, "--data.predict_split=val").error()
 
 

@@ -33,4 +33,5 @@ def test_cocos_two_files_have_the_servers_names(evaluate, captioner, split, imag
 
 def test_a_part_of_a_split_is_no_submission(evaluate, vqa):
     folder = folder_of(evaluate("predict", vqa, "--data.batch_size=2", "--trainer.limit_predict_batches=1"))
-    assert (folder / "results.json").exists() and not (folder / "results.zip").exists()
+    assert len({row["question_id"] // 100 for row in json.loads((folder / "results.json").read_text())}) == 2
+    assert not (folder / "results.zip").exists()

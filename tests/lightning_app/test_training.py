@@ -7,9 +7,10 @@ import pytest
 import torch
 import yaml
 
+import vqa_enrich
 from lightning_app.commands.training import train
 from lightning_app.recipes import CONF, data_config, default_recipe
-from tests.processes import same_weights
+from tests.processes import same_weights, weights_in
 from vqa_enrich.checkpoints.checkpoint import Checkpoint
 from vqa_enrich.sources.captioner import FrozenCaptioner
 from vqa_enrich.text.sentences import SentenceSettings
@@ -137,8 +138,9 @@ def test_training_stops_early_when_the_score_stalls(fit):
 
 
 def test_a_run_that_ends_before_any_validation_keeps_its_weights(fit, tmp_path):
-    assert "cider" in fit("coco", "--trainer.max_steps=2").scores()["val"]
-    assert Checkpoint.read(tmp_path / "runs/captioner.ckpt").manifest.task == "captioner"
+    run = fit("coco", "--trainer.max_steps=2")
+    assert run.scores()["val"]["count/cider"] == 17 and torch.load(tmp_path / "runs/captioner.ckpt")["global_step"] == 2
+    assert same_weights(weights_in(run.run_folder(), "final"), weights_in(run.run_folder()))
 
 
 def test_loader_workers_change_nothing(fit):
@@ -156,4 +158,4 @@ def test_the_demo_ends_with_an_answer(cli, tiny_config, bert, tmp_path, monkeypa
         "Answer:",
         cli("ask", tmp_path / "vqa.ckpt", tmp_path / "scene.png", question).out[:-1],
     ]
-    assert (tmp_path / "captioner.ckpt").exists()
+    assert f"Caption:  {vqa_enrich.load(tmp_path / 'captioner.ckpt').caption(tmp_path / 'scene.png')}" in lines

@@ -29,7 +29,7 @@ def test_a_file_of_the_captioners_captions_trains_the_same_model(cli, fit, evalu
     assert "--caption" in cli("ask", checkpoint, photos[0], "Is it red?").error()
     assert cli("ask", checkpoint, photos[0], "Is it red?", "--caption", "A dog", "--json").json()["caption"] == "A dog"
     assert "--model.captions" in evaluate("validate", checkpoint).error()
-    assert evaluate("validate", checkpoint, f"--model.captions={files[1]}").ok().out in from_file.out
+    assert evaluate("validate", checkpoint, f"--model.captions={files[1]}").table() == from_file.table()
 
 
 def test_captions_from_a_file_replace_a_checkpoints_captioner(evaluate, vqa, root, tmp_path):
@@ -54,7 +54,8 @@ def test_a_model_trained_on_val_too_predicts_test_and_is_never_validated(fit, ev
     assert (run.scores(), checkpoint.name) == ({}, "final.ckpt")
     assert "val/" not in (run.run_folder() / "metrics.csv").read_text()
     assert Checkpoint.read(checkpoint).manifest.trained_on.description.startswith("113 images")
-    assert json.loads(Path(evaluate("predict", checkpoint).ok().out.strip()).read_text())
+    rows = json.loads(Path(evaluate("predict", checkpoint).ok().out.strip()).read_text())
+    assert {row["question_id"] // 100 for row in rows} == set(range(9_000_113, 9_000_120))
     assert "trained on 17 of the 17 val images" in evaluate("validate", checkpoint).error()
     assert "HOLDOUT" in fit("vqa1", "--data.train_on_val=true", f"--data.holdout={tmp_path / 'ids.txt'}").error()
 
