@@ -27,14 +27,6 @@ def dataset_names() -> list[str]:
     return sorted(path.stem for path in (CONF / "data").glob("*.yaml"))
 
 
-def is_recipe(config: str) -> bool:
-    """Whether a config is one of the shipped recipes."""
-    return not _is_inline(config) and Path(config).resolve().parent in (
-        CONF.resolve() / "captioner",
-        CONF.resolve() / "vqa",
-    )
-
-
 def read_config(config: str | Path) -> dict[str, Any]:
     """A file's settings, or those of a mapping on the command line. The parser reports a faulty one."""
     try:
@@ -44,15 +36,24 @@ def read_config(config: str | Path) -> dict[str, Any]:
     return content if isinstance(content, dict) else {}
 
 
+def names_own_data(config: str) -> bool:
+    """Whether a config chooses a data set. A recipe's is only a default, unless it departs from the default recipe's."""
+    data, usual = read_config(config).get("data"), _default_beside(config).get("data", {})
+    if not isinstance(data, dict) or "class_path" not in data:
+        return False
+    return data["class_path"] != usual.get("class_path") or bool(set(data.get("init_args") or ()) - {"batch_size"})
+
+
 def over_a_checkpoint(options: Sequence[str], keep_data: bool) -> list[str]:
     """A recipe with no base spells out every value. Only those that differ from the default's beat a checkpoint's."""
     reduced = []
     for option in options:
         name, _, file = option.partition("=")
-        if name == "--config" and is_recipe(file) and "base" not in (recipe := read_config(file)):
-            ours, usual = recipe["model"]["init_args"], read_config(default_recipe(Path(file).resolve().parent.name))
-            ours["network"] = _differences(ours["network"], usual["model"]["init_args"]["network"])
-            option = f"--config={json.dumps({key: part for key, part in recipe.items() if keep_data or key != 'data'})}"
+        if name == "--config" and (usual := _default_beside(file)) and "base" not in (recipe := read_config(file)):
+            if network := _model_of(recipe).get("network"):
+                _model_of(recipe)["network"] = _differences(network, _model_of(usual)["network"])
+            kept = {key: part for key, part in recipe.items() if keep_data or key != "data"}
+            option = f"--config={json.dumps(kept)}" if kept else option
         reduced.append(option)
     return reduced
 
@@ -117,6 +118,23 @@ def _is_inline(config: str) -> bool:
     return config.lstrip().startswith("{")
 
 
-def _differences(settings: dict[str, Any], usual: dict[str, Any]) -> dict[str, Any]:
-    changed = {name: value for name, value in settings.items() if value != usual[name]}
-    return {name: _differences(v, usual[name]) if isinstance(v, dict) else v for name, v in changed.items()}
+def _default_beside(config: str) -> dict[str, Any]:
+    """The default recipe, if the config lies among the recipes."""
+    folder = None if _is_inline(config) else Path(config).resolve().parent
+    return (
+        read_config(folder / "default.yaml")
+        if folder and folder in (CONF.resolve() / "captioner", CONF.resolve() / "vqa")
+        else {}
+    )
+
+
+def _model_of(recipe: dict[str, Any]) -> dict[str, Any]:
+    return (recipe.get("model") or {}).get("init_args") or {}
+
+
+def _differences(ours: Any, usual: Any) -> Any:
+    if not (isinstance(ours, dict) and isinstance(usual, dict)):
+        return ours
+    return {
+        key: _differences(value, usual.get(key)) for key, value in ours.items() if (key, value) not in usual.items()
+    }

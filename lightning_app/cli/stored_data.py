@@ -10,7 +10,7 @@ from data_modules.flickr8k import Flickr8kDataModule
 from data_modules.own import OwnDataModule
 from data_modules.public import PublicDataModule
 from data_modules.vqa import VQADataModule
-from lightning_app.recipes import is_recipe, read_config
+from lightning_app.recipes import names_own_data
 from vqa_enrich.checkpoints.checkpoint import Checkpoint
 from vqa_enrich.errors import UserError
 
@@ -21,12 +21,8 @@ _NAMING = ("--dataset", "--data", "--data.class_path", "--data.dataset", "--data
 
 
 def names_data(options: list[str]) -> bool:
-    """A shipped recipe's data set is only a default."""
-    for name, _, value in (option.partition("=") for option in options):
-        data = read_config(value).get("data") if name == "--config" and not is_recipe(value) else None
-        if name in _NAMING or (isinstance(data, dict) and "class_path" in data):
-            return True
-    return False
+    pairs = (option.partition("=")[::2] for option in options)
+    return any(name in _NAMING or (name == "--config" and names_own_data(value)) for name, value in pairs)
 
 
 def stored_data(checkpoint: Checkpoint) -> dict[str, Any]:

@@ -52,7 +52,8 @@ def length_of(trainer: Trainer) -> Length:
         position = loader.state_dict()
         images, step_size = position["images"], loader.dataset.step_size
         is_over = images >= min(batches * step_size, len(loader.dataset.images))
-        done = position["epoch"] * an_epoch + (an_epoch if is_over else images // step_size // accumulated)
+        epoch = position["epoch"] if images else trainer.current_epoch  # a new loader has yet to be told its epoch
+        done = epoch * an_epoch + (an_epoch if is_over else images // step_size // accumulated)
     require_last_step(-1 if math.isinf(batches) else trainer.max_epochs, trainer.max_steps)
     by_epochs = (trainer.max_epochs or 0) * an_epoch if trainer.max_epochs != -1 else sys.maxsize
     return Length(an_epoch, by_epochs if trainer.max_steps == -1 else min(by_epochs, trainer.max_steps), done)

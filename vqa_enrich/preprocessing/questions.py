@@ -1,5 +1,6 @@
 """Photos and questions -> a module network's batches."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
@@ -40,6 +41,8 @@ from vqa_enrich.text.tokens import tokenize
 from vqa_enrich.text.vocabulary import UNKNOWN, Vocabulary, frequent_words
 from vqa_enrich.vision.encoder import FrozenEncoder
 from vqa_enrich.vision.text_space import PHOTOS_TO_FIT
+
+log = logging.getLogger(__name__)
 
 _PARSED_AT_ONCE = 2048
 
@@ -239,6 +242,15 @@ class QuestionPreprocessor(Preprocessor[NMNSettings, Question]):
     @cached_property
     def _index(self) -> KnowledgeIndex:
         return KnowledgeIndex(self.settings.knowledge)
+
+    def _log_summary(self, train: Split[Question]) -> None:
+        if self.settings.use_caption and self.sources.captioner:
+            held = self.sources.captioner.checkpoint
+            log.info("Captions come from %s, trained on %s", held.source, held.manifest.trained_on.description)
+        for source in self._sources[len(self._sources) - len(self.settings.sources) :]:
+            if source.trained_on is None:
+                log.info("%s doesn't say what it was trained on, so no leak check covers it", type(source).__name__)
+        super()._log_summary(train)
 
     def _refuse_leaks(self, split: Split[Question]) -> None:
         super()._refuse_leaks(split)

@@ -1,6 +1,5 @@
 """All the text sources of one model."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from os import PathLike
@@ -16,8 +15,6 @@ from vqa_enrich.nmn.settings import NMNSettings
 from vqa_enrich.plugins import Plugin, code_digest
 from vqa_enrich.sources.base import Asked, TextSource
 from vqa_enrich.sources.captioner import FrozenCaptioner
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -41,13 +38,12 @@ class TextSources:
 
     def with_captioner(self, captioner: Checkpoint | str | PathLike[str]) -> Self:
         checkpoint = captioner if isinstance(captioner, Checkpoint) else Checkpoint.read(captioner, "captioner")
-        log.info("Captions come from %s, trained on %s", checkpoint.source, checkpoint.manifest.trained_on.description)
         return replace(self, captions=FrozenCaptioner(checkpoint, torch.device("cpu"), self.temperature))
 
     def restored(self, checkpoint: Checkpoint) -> Self:
         """With the captioner that a VQA checkpoint holds, unless captions have a source already."""
         held = None if self.captions else checkpoint.captioner()
-        return replace(self, captions=FrozenCaptioner(held, torch.device("cpu"), self.temperature)) if held else self
+        return self.with_captioner(held) if held else self
 
     def require_captions(self, settings: NMNSettings) -> None:
         if settings.use_caption and not self.captions:
