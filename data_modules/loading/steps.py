@@ -91,7 +91,7 @@ class TrainingLoader(DataLoader[Batch]):
 
 
 class WholeBatches(Dataset[Batch]):
-    """For scoring. Ranks share out whole batches, so even the rounding is that of one process."""
+    """A split's batches in order. Ranks share out whole ones, so even the rounding is that of one process."""
 
     def __init__(self, images: ByImage[Any], batch_size: int) -> None:
         self._images, self._batch_size = images, batch_size

@@ -45,9 +45,8 @@ def _describe(option: list[str], known: list[str], cause: str) -> str:
     if any(f"{other}.".startswith(f"{plain}.") or plain.startswith(f"{other}.") for other in known):
         return f"{' '.join(option)} is not accepted: {cause}"
     nearest = difflib.get_close_matches(plain, known, n=1)
-    return f"There is no option {name}. " + (
-        f"Did you mean {nearest[0]}?" if nearest else "--print_config lists them all."
-    )
+    remedy = f"Did you mean {nearest[0]}?" if nearest else "--print_config lists them all."
+    return f"There is no option {name}. {remedy}"
 
 
 def _cause_of(error: Exception) -> str:

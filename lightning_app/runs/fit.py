@@ -31,6 +31,8 @@ log = logging.getLogger(__name__)
 
 
 class Fit(Run):
+    """Trains, chooses and scores a model, and moves the link."""
+
     def __init__(self, request: Request) -> None:
         super().__init__(request)
         self._ckpt_path = request.objects.ckpt_path

@@ -27,12 +27,12 @@ class TrainingLength:
         require_positive("length", epochs=self.epochs, usual_steps=self.usual_steps)
 
     def epochs_of(self, steps: int) -> int:
-        """Takes the steps of one epoch."""
+        """The epochs for data that has this many steps in one."""
         return round(self.epochs * max(1, self.usual_steps / steps) ** 0.5)
 
 
 class Length(NamedTuple):
-    """In optimiser steps, at the present batch size."""
+    """A fit's length and progress in optimiser steps, at the present batch size."""
 
     an_epoch: int
     total: int
@@ -40,13 +40,12 @@ class Length(NamedTuple):
 
 
 def length_of(trainer: Trainer) -> Length:
-    """Once the fit has its loader. Lightning's own estimate would start that before a checkpoint has positioned it."""
+    """Needs the fit's loader. Lightning's own estimate would start that before a checkpoint has positioned it."""
     loader, accumulated, limit = trainer.train_dataloader, trainer.accumulate_grad_batches, trainer.limit_train_batches
     batches, done = trainer.num_training_batches, trainer.global_step
     if isinstance(loader, TrainingLoader):
-        batches = max(
-            1, min(limit, len(loader.dataset)) if isinstance(limit, int) else int(limit * len(loader.dataset))
-        )
+        whole = len(loader.dataset)
+        batches = max(1, min(limit, whole) if isinstance(limit, int) else int(limit * whole))
     an_epoch = math.ceil(min(batches, sys.maxsize) / accumulated)
     if isinstance(loader, TrainingLoader) and trainer.max_steps == -1:  # the same share of the epochs, at any size
         position = loader.state_dict()

@@ -11,7 +11,7 @@ _PHOTOS = 96
 
 
 class KeepSamples(Callback):
-    """Those of each split's first photos, from `validate` and `test` and not from a fit's epochs."""
+    """The predictions for each split's first photos, from `validate` and `test` and not from a fit's epochs."""
 
     def __init__(self) -> None:
         self.by_split: defaultdict[str, list[Sample]] = defaultdict(list)

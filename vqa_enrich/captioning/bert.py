@@ -67,7 +67,7 @@ class BertDecoder(nn.Module):
         return self._logits(outputs[:, :, 1:], packing)
 
     def start(self, features: Tensor) -> BertState:
-        """Takes standardised features [images, rows, channels]."""
+        """The state before the first word, from standardised features [images, rows, channels]."""
         prefix = self.project_image(features[:, None, :1])
         return self._read(prefix, Packing.whole(prefix[..., 0]), None)[1]
 

@@ -52,6 +52,8 @@ class NextWords(NamedTuple):
 
 
 class Captioner(nn.Module):
+    """A decoder on standardised features. It holds the image encoder only if that is fine-tuned."""
+
     def __init__(
         self,
         settings: CaptionerSettings,

@@ -16,6 +16,8 @@ class Grounds(NamedTuple):
 
 
 class Grounding(nn.Module):
+    """Adds the text tower's vector to each word's own, and each word's match with the photo to its logit."""
+
     def __init__(self, words: int, channels: int, width: int) -> None:
         super().__init__()
         self.text_space = TextSpace(words, channels)
@@ -26,7 +28,7 @@ class Grounding(nn.Module):
             nn.init.normal_(layer.weight, std=0.5 * (channels * width) ** -0.5)
 
     def forward(self, pooled: Tensor, dropped_out: Tensor) -> Grounds:
-        """Takes the standardised pooled vector [images, channels], before and after dropout."""
+        """From the standardised pooled vector [images, channels], before and after dropout."""
         return Grounds(
             self.project_pooled(dropped_out), self.text_space.from_pooled(pooled) @ self.text_space.vectors.T
         )

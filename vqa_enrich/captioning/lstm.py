@@ -36,7 +36,7 @@ class LSTMDecoder(nn.Module):
         return self._decode(self.start(features), tokens, packing)[0]
 
     def start(self, features: Tensor) -> LSTMState:
-        """Takes standardised features [images, rows, channels]."""
+        """The state before the first word, from standardised features [images, rows, channels]."""
         return self._read(self.project_image(features[:, :1]), None)[1]
 
     def step(self, state: LSTMState, tokens: Tensor) -> tuple[Tensor, LSTMState]:

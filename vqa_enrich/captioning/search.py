@@ -37,6 +37,8 @@ class SearchSettings:
 
 
 class BeamState(Protocol):
+    """What a decoder remembers of each beam's words."""
+
     def select(self, beams: Tensor) -> Self: ...
 
 
@@ -44,6 +46,8 @@ State = TypeVar("State", bound=BeamState)
 
 
 class StepwiseDecoder(Protocol[State]):
+    """`start` reads the images, and `step` gives the next word's logits after one more token."""
+
     def start(self, features: Tensor) -> State: ...
 
     def step(self, state: State, tokens: Tensor) -> tuple[Tensor, State]: ...

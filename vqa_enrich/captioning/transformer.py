@@ -31,6 +31,8 @@ class DecoderState(NamedTuple):
 
 
 class Layer(nn.Module):
+    """Attention to the earlier words, then to the image, then a feed-forward network."""
+
     def __init__(self, settings: DecoderSettings) -> None:
         super().__init__()
         width, self.heads = settings.width, settings.heads
@@ -45,7 +47,7 @@ class Layer(nn.Module):
         self.dropout = nn.Dropout(settings.dropout)
 
     def read_image(self, image: Tensor) -> KeysAndValues:
-        """Takes [images, rows, width]."""
+        """The keys and values for attending to images [images, rows, width]."""
         return KeysAndValues(*split_heads(self.image_keys_and_values(image), 2 * self.heads).chunk(2, 1))
 
     def forward(
@@ -63,6 +65,8 @@ class Layer(nn.Module):
 
 
 class TransformerDecoder(nn.Module):
+    """The default decoder. Training hides some of the image's cells and features, and some earlier words."""
+
     def __init__(self, settings: DecoderSettings, words: int, rows: int, channels: int) -> None:
         super().__init__()
         width = settings.width
@@ -93,15 +97,15 @@ class TransformerDecoder(nn.Module):
         return self._decode(self.start(features), tokens, packing)[0]
 
     def start(self, features: Tensor) -> DecoderState:
-        """Takes standardised features [images, rows, channels]."""
+        """The state before the first word, from standardised features [images, rows, channels]."""
         positions: Tensor = self.image_positions
         if self.training and self.cell_dropout:  # the same cells for a whole batch, which then has less to compute
             cells = torch.randperm(len(positions) - 1, device=features.device)
             rows = pad(1 + cells[int(self.cell_dropout * len(cells)) :], (1, 0))
             features, positions = features.index_select(1, rows), positions[rows]
-        thinned = self.feature_dropout(features)
-        image = self.dropout(self.image_norm(self.project_image(thinned) + positions))
-        grounds = self.grounding(features[:, 0], thinned[:, 0]) if self.grounding else None
+        dropped_out = self.feature_dropout(features)
+        image = self.dropout(self.image_norm(self.project_image(dropped_out) + positions))
+        grounds = self.grounding(features[:, 0], dropped_out[:, 0]) if self.grounding else None
         word_vectors = self.word_vectors.weight if self.output else self._word_vectors()
         return DecoderState(
             [cast(Layer, layer).read_image(image) for layer in self.layers], None, word_vectors, grounds

@@ -80,6 +80,8 @@ def read_entries(path: Path, mapped: bool = True) -> Any:
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """A trained model's manifest and weights, in today's format."""
+
     source: str  # for messages
     manifest: Manifest
     weights: dict[str, Tensor]

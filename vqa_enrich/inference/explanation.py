@@ -20,6 +20,8 @@ _PLACES = [["top left", "top", "top right"], ["left", "centre", "right"], ["bott
 
 
 class ModuleMap(NamedTuple):
+    """Where in the photo one module looked."""
+
     module: str  # such as find[bus]
     attention: np.ndarray  # [rows, columns], whose sum is 1
 
@@ -46,6 +48,8 @@ class WeightedWord(NamedTuple):
 
 @dataclass(frozen=True)
 class Explanation:
+    """An answer, with what the network attended to in the photo and in the caption."""
+
     name: str | None  # the photo's file, without its folder
     photo: Image.Image
     question: str

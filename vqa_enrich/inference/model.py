@@ -31,7 +31,7 @@ Result = TypeVar("Result")
 
 
 class TrainedModel:
-    """Threads may share one."""
+    """A captioner or a VQA model, ready for use. Threads may share one."""
 
     def __init__(
         self, path: str | PathLike[str], device: str | None = None, index: str | PathLike[str] | None = None
@@ -101,12 +101,12 @@ class TrainedModel:
         return list(map(_or_raise, self.stream_answers(queries)))
 
     def stream_answers(self, queries: Iterable[tuple[Any, ...]]) -> Iterator[Answer | UserError]:
-        """Takes (image, question) or (image, question, choices, caption). A bad one gives its error in its place."""
+        """An answer for each (image, question) or (image, question, choices, caption), or its error in its place."""
         network = self._require_network()
         for batch in in_batches(self._with_views(Query(*query) for query in queries), _QUESTIONS_AT_ONCE):
-            sound = [pair for pair in batch if not isinstance(pair, UserError)]
+            usable = [pair for pair in batch if not isinstance(pair, UserError)]
             with self._lock:
-                found = answer_queries(network, self._preprocessor, *zip(*sound, strict=True)) if sound else None
+                found = answer_queries(network, self._preprocessor, *zip(*usable, strict=True)) if usable else None
             answers = iter(found.answers if found else ())
             yield from (pair if isinstance(pair, UserError) else next(answers) for pair in batch)
 

@@ -33,7 +33,7 @@ class View(NamedTuple):
 
 
 class Views(NamedTuple):
-    """As the `Photos` that a preprocessor takes."""
+    """Viewed photos, as the `Photos` that a preprocessor takes."""
 
     views: Sequence[View]
 
@@ -63,6 +63,8 @@ class _Unseen:
 
 
 class Viewer:
+    """Reads photos in threads, and encodes and captions them in batches."""
+
     def __init__(
         self,
         readers: Sequence[ImageReader],

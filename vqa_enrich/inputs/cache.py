@@ -44,11 +44,13 @@ class Table(Protocol):
 
 
 class Cache(Protocol):
+    """A table for each kind of value and each model."""
+
     def table(self, kind: str, model: Frozen) -> Table: ...
 
 
 def batched(compute: Compute, batch_size: int) -> Compute:
-    """The same function, given no more than `batch_size` keys at a time."""
+    """Wraps `compute` so that it gets no more than `batch_size` keys at a time."""
     return lambda keys: chain.from_iterable(map(compute, in_batches(keys, batch_size)))
 
 

@@ -38,6 +38,8 @@ class Photos(Protocol):
 
 
 class PhotoFiles(NamedTuple):
+    """Photos on disk."""
+
     paths: Sequence[Path]
     digests: Sequence[str]
 
@@ -79,7 +81,7 @@ class Features:
 
 
 class NoFeatures:
-    """For a network that doesn't look at the photo."""
+    """Empty rows, for a network that doesn't look at the photo."""
 
     def read(self, positions: Positions) -> Tensor:
         return torch.zeros(len(positions), 1, 0)

@@ -18,6 +18,8 @@ class Identity(NamedTuple):
 
 
 class TrainingImages(msgspec.Struct, frozen=True):
+    """The images that a model was trained on, by name, content and look."""
+
     description: str  # for people: "6,000 images of flickr8k"
     # One a line. One string loads far quicker than a list of 240,000.
     names: str  # public names and digests
@@ -44,7 +46,7 @@ class TrainingImages(msgspec.Struct, frozen=True):
         return [image.digest in names or image.public_name in names for image in images]
 
     def among(self, images: Sequence[Identity]) -> list[bool]:
-        """The same, or by its look."""
+        """Whether each is a training image, or looks like one."""
         seen = self.named_among(images)
         unsure = {place: image.look for place, image in enumerate(images) if image.look and not seen[place]}
         if unsure:

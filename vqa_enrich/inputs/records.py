@@ -105,7 +105,7 @@ class Split(Generic[Item]):
 
     @cached_property
     def fingerprint(self) -> str:
-        """The same for the same photos with the same labels, in any order and under any ids."""
+        """A digest of the photos and their labels, in any order and under any ids."""
         rows = (
             msgspec.json.encode((photo, item if isinstance(item, str) else (item.text, item.answers, item.choices)))
             for photo, example in zip(self.digests, self.examples, strict=True)

@@ -21,6 +21,8 @@ _LEAST_QUESTIONS = 20  # fewer say next to nothing about a confidence
 
 
 class Calibration(nn.Module):
+    """The temperatures that turn logits into confidences."""
+
     temperatures: Tensor
     is_fitted: Tensor
     kinds: Tensor
@@ -36,7 +38,7 @@ class Calibration(nn.Module):
         return (logits / self.temperatures[kinds].unsqueeze(1)).softmax(1)
 
     def fit(self, kinds: Tensor, confidences: Tensor, credits: Tensor) -> None:
-        """Takes the kind of each question's best answer, its `confidences_by_temperature`, and its credit."""
+        """Sets the temperatures from each best answer's kind, `confidences_by_temperature` and credit."""
         self.temperatures.copy_(best_temperatures(kinds, confidences, credits))
         self.is_fitted.fill_(len(credits) >= _LEAST_QUESTIONS)
 

@@ -9,6 +9,8 @@ from torch.nn.functional import gelu
 
 
 class SumFusion(nn.Module):
+    """The paper's: the question's projection plus the evidence."""
+
     def __init__(self, question_width: int, width: int, activation: Callable[[Tensor], Tensor]) -> None:
         super().__init__()
         self.project, self.activation = nn.Linear(question_width, width), activation

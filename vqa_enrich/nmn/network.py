@@ -26,6 +26,8 @@ from vqa_enrich.vision.text_space import TextSpace
 
 
 class NMN(nn.Module):
+    """Answers by classifying: question and evidence -> fusion -> a logit for each known answer."""
+
     def __init__(self, settings: NMNSettings, vocabularies: Mapping[str, Sequence[str]], channels: int) -> None:
         super().__init__()
         self.settings, self.vocabularies, self.channels = settings, vocabularies, channels

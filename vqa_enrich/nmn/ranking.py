@@ -20,6 +20,8 @@ class Alternative(NamedTuple):
 
 
 class Ranking:
+    """A batch's answers in order of likelihood, with their confidences."""
+
     logits: Tensor  # [questions, answers + new choices], and -inf for what is not on offer
     kinds: Tensor  # [questions]: of the best answers
 

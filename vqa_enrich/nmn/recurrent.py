@@ -43,6 +43,8 @@ class TextSettings:
 
 
 class TextEncoder(nn.Module):
+    """Word vectors through a recurrent layer, pooled over the words."""
+
     def __init__(self, settings: TextSettings, words: int) -> None:
         super().__init__()
         self.word_vectors = word_vectors(words, settings.word_width, settings.word_scale)

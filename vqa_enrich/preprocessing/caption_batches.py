@@ -15,6 +15,8 @@ from vqa_enrich.text.padding import Ragged
 
 @dataclass
 class CaptionBatch(Batch):
+    """Some images, each with all its captions."""
+
     features: Tensor  # [images, rows, channels], or pixels for a fine-tuned encoder
     captions: Tensor  # [images, captions, length], padded both ways
     words: int  # to predict

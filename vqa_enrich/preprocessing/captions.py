@@ -28,6 +28,8 @@ _PHOTOS_FOR_STATISTICS = 256  # where the encoder is fine-tuned, and no others a
 
 
 class CaptionPreprocessor(Preprocessor[CaptionerSettings, str]):
+    """The frozen encoder and the vocabulary of a captioner."""
+
     task = "captioner"
     training_captions: list[list[str]]  # of each photo, after `fit`
     _features: Features | None  # of the training photos, for a network that starts from nothing

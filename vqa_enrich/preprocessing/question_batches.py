@@ -33,6 +33,8 @@ class QuestionRecord(NamedTuple):
 
 @dataclass
 class QuestionBatch(Batch):
+    """Some images, each with all its questions."""
+
     inputs: NMNInput
     targets: Tensor  # [questions, answers]
     records: list[QuestionRecord]  # none in training, whose loader workers would each copy all that they touch

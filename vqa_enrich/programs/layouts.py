@@ -41,6 +41,8 @@ UNPARSED = Parse("open", [], [])  # for a model that uses neither
 
 
 class Layout(NamedTuple):
+    """A question's modules: a root, and the words that `find` looks for."""
+
     root: Literal["describe", "measure"]
     leaves: list[str]
 

@@ -26,7 +26,7 @@ _GENERATION_VERSION = 1
 
 
 class FrozenCaptioner(TextSource):
-    """Not an `nn.Module`, so no optimiser or `train()` call of the model that holds it can reach it.
+    """Captions photos with a checkpoint's weights, which no optimiser or `train()` call can reach.
 
     A captioner writes better of the images that it was trained on, so a model would learn to trust it too much. With
     a `training_temperature`, training gets sampled captions of those, about as weak as the best ones of new images.
@@ -52,7 +52,7 @@ class FrozenCaptioner(TextSource):
         self.batch_size = images_at_once(device) if tuned else 128
 
     def caption(self, images: Tensor, temperature: float = 0, seeds: Sequence[int] = ()) -> list[str]:
-        """Takes what `reads` gives. With a temperature and a seed for each image, the captions are sampled."""
+        """Features, or pixels for its own encoder -> captions. With a temperature and seeds, they are sampled."""
         with torch.autocast(self.device.type, enabled=False):
             features = self.network.encode_images(images.to(self.device))
             return self.network.sample(features, seeds, temperature) if temperature else self.network.generate(features)

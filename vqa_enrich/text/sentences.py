@@ -69,7 +69,7 @@ class SentenceEncoder:
 
 
 class QuestionVectors(SentenceEncoder):
-    """The same for questions, whose case, spacing and punctuation change nothing."""
+    """The sentence encoder for questions, whose case, spacing and punctuation change nothing."""
 
     def __init__(self, settings: SentenceSettings, device: torch.device, tokenizer: Tokenizer = "unicode") -> None:
         super().__init__(settings, device)

@@ -11,6 +11,8 @@ _UNSPELLABLE = "<no piece>"
 
 
 class Vocabulary:
+    """Numbers a list of words, after the four reserved tokens."""
+
     def __init__(self, words: Sequence[str]) -> None:
         self.words = list(words)
         self._ids = {word: position for position, word in enumerate(words, _RESERVED)}

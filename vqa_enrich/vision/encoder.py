@@ -23,7 +23,7 @@ from vqa_enrich.vision.text_tower import TextTower
 
 
 class FrozenEncoder:
-    """Not an `nn.Module`, so no optimiser, `train()` call or checkpoint can reach its weights."""
+    """A pretrained encoder. It is no `nn.Module`, so no optimiser, `train()` call or checkpoint can reach it."""
 
     def __init__(self, settings: EncoderSettings, device: torch.device) -> None:
         self.device = device

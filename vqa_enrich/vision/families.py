@@ -42,6 +42,8 @@ def family_of(source: PretrainedModel, name: str | None) -> EncoderFamily:
 
 
 class Timm(EncoderFamily):
+    """Any model of the timm library."""
+
     def backbone(self, settings: EncoderSettings, dtype: torch.dtype) -> Backbone:
         import timm
 
@@ -66,6 +68,8 @@ class Timm(EncoderFamily):
 
 
 class Transformers(EncoderFamily):
+    """Any vision model of the transformers library, or an image-text model's image tower."""
+
     def backbone(self, settings: EncoderSettings, dtype: torch.dtype) -> Backbone:
         from transformers import AutoConfig, AutoImageProcessor, AutoModel
 
@@ -97,6 +101,8 @@ class Transformers(EncoderFamily):
 
 
 class Siglip(Transformers):
+    """SigLIP and SigLIP 2, whose text tower we use too."""
+
     def backbone(self, settings: EncoderSettings, dtype: torch.dtype) -> Backbone:
         backbone = super().backbone(settings, dtype)
         backbone.aligns_cells = settings.align_cells

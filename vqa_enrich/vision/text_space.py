@@ -38,7 +38,7 @@ class TextSpace(nn.Module):
         self.register_buffer("gains", torch.zeros(2, channels))
 
     def fit(self, vectors: Tensor, standardize: Standardize, batches: Iterable[Tensor]) -> None:
-        """Takes the text tower's vectors of the last words, and training features [images, rows, channels]."""
+        """Sets the space from the tower's vectors of the last words, and training features [images, rows, channels]."""
         unit = normalize(vectors.float())
         self.centre.copy_(unit.mean(0))
         self.scale.copy_(1 / (unit - self.centre).std().clamp(min=1e-3))
@@ -52,7 +52,7 @@ class TextSpace(nn.Module):
             self.gains[row] = standardize.std[row] / spread.clamp(min=1e-4)
 
     def add(self, vectors: Tensor) -> None:
-        """Takes the text tower's vectors of the last words, in a space that is already fitted."""
+        """Sets the last words from the text tower's vectors, in a space that is already fitted."""
         self.vectors[-len(vectors) :] = self.from_text(vectors)
 
     def from_text(self, vectors: Tensor) -> Tensor:

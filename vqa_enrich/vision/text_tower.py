@@ -17,6 +17,8 @@ ToIds = Callable[[list[str], int], list[list[int]]]
 
 
 class TextTower(Protocol):
+    """The text half of an image-text model."""
+
     def encode(self, texts: Sequence[str]) -> Tensor:
         """[texts, channels] on the CPU."""
 

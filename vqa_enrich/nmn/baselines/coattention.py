@@ -39,6 +39,8 @@ class Attention(nn.Module):
 
 
 class Level(nn.Module):
+    """One round: the words' summary picks cells, and those cells pick words."""
+
     def __init__(self, width: int) -> None:
         super().__init__()
         self.summary, self.look, self.reread = Attention(width, guided=False), Attention(width), Attention(width)
@@ -50,6 +52,8 @@ class Level(nn.Module):
 
 
 class CoAttention(nn.Module):
+    """Reads the question and the cells together, at three levels, into one vector."""
+
     def __init__(self, settings: TextSettings, words: int, channels: int, dropout: float) -> None:
         super().__init__()
         width = settings.width  # words and cells are added, so they share it

@@ -40,7 +40,7 @@ class Leaves(NamedTuple):
 
     @classmethod
     def matched(cls, ids: Tensor, vectors: Tensor, space: TextSpace, features: Tensor, image: Tensor) -> "Leaves":
-        """Takes the text tower's vectors, and standardised features [images, 1 + cells, channels]."""
+        """From the text tower's vectors, and standardised features [images, 1 + cells, channels]."""
         vectors = space.from_text(vectors)
         photo_matches = (vectors * space.from_pooled(features[image, :1])).sum(2)
         # The same as scaling the cells, which are many more.

@@ -70,9 +70,9 @@ class Part(nn.Module):
         super().__init__()
 
     def evidence(self, trace: Trace) -> Tensor | None:
-        """[questions, width]."""
+        """What to add to the evidence: [questions, width]."""
         return None
 
     def logits(self, trace: Trace, hidden: Tensor) -> Tensor | None:
-        """Takes the fused vector [questions, width], and gives [questions, answers]."""
+        """What to add to the logits, from the fused vector: [questions, width] -> [questions, answers]."""
         return None
