@@ -27,6 +27,11 @@ def dataset_names() -> list[str]:
     return sorted(path.stem for path in (CONF / "data").glob("*.yaml"))
 
 
+def inline_config(settings: dict[str, Any]) -> str:
+    """As an option. The parser reads it as YAML, which would split an escaped emoji in two."""
+    return f"--config={json.dumps(settings, ensure_ascii=False)}"
+
+
 def read_config(config: str | Path) -> dict[str, Any]:
     """A file's settings, or those of a mapping on the command line. The parser reports a faulty one."""
     try:
@@ -37,7 +42,7 @@ def read_config(config: str | Path) -> dict[str, Any]:
 
 
 def names_own_data(config: str) -> bool:
-    """Whether a config chooses a data set. A recipe's is only a default, unless it departs from the default recipe's."""
+    """Whether a config chooses a data set. A recipe's is only a default, unless it isn't the default recipe's."""
     data, usual = read_config(config).get("data"), _default_beside(config).get("data", {})
     if not isinstance(data, dict) or "class_path" not in data:
         return False
@@ -53,7 +58,7 @@ def over_a_checkpoint(options: Sequence[str], keep_data: bool) -> list[str]:
             if network := _model_of(recipe).get("network"):
                 _model_of(recipe)["network"] = _differences(network, _model_of(usual)["network"])
             kept = {key: part for key, part in recipe.items() if keep_data or key != "data"}
-            option = f"--config={json.dumps(kept)}" if kept else option
+            option = inline_config(kept) if kept else option
         reduced.append(option)
     return reduced
 
@@ -80,7 +85,7 @@ def dataset_options(dataset: str) -> list[str]:
             f"There is no data set or table {dataset}. Name a table's file, or one of: {_stems(CONF / 'data')}."
         )
     own = {"data": {"class_path": "data_modules.own.OwnDataModule", "init_args": {"file": dataset}}}
-    return [f"--config={json.dumps(own, ensure_ascii=False)}"]
+    return [inline_config(own)]
 
 
 def find_config(name: str) -> Path:

@@ -84,10 +84,8 @@ class SplitLoaders(LightningDataModule, ABC, Generic[Item]):
         """Every rank runs this, and so they fill the cache together."""
         stage = getattr(stage, "value", stage)  # Lightning passes an enum
         if self.trainer:
-            if (theirs := getattr(self.trainer.lightning_module, "preprocessor", None)) not in (
-                None,
-                self._preprocessor,
-            ):
+            theirs = getattr(self.trainer.lightning_module, "preprocessor", None)
+            if theirs and theirs is not self._preprocessor:
                 self.use(theirs)
             self.preprocessor.to(self.trainer.strategy.root_device)
         with self._waiting_for_all_ranks(), making_many_records():
@@ -95,36 +93,37 @@ class SplitLoaders(LightningDataModule, ABC, Generic[Item]):
                 self.check(stage)
             if stage == "fit":
                 self.preprocessor.fit(self.split("train"))
-            datasets = {
-                name: self.preprocessor.dataset(self.split(name), why) for name, why in self._purposes().items()
-            }
-        self.datasets, self._is_checked = self.datasets | datasets, False
+            for name, purpose in self._purposes().items():
+                self.datasets[name] = self.preprocessor.dataset(self.split(name), purpose)
+        self._is_checked = False
         self._train_loader = None if stage == "fit" else self._train_loader
         self.preprocessor.unload()
         self.preprocessor.cache = DiskCache()  # without the open tables' lists of keys
 
-    def train_dataloader(self) -> TrainingLoader:
+    def train_dataloader(self) -> DataLoader[Any]:
+        if getattr(self.trainer, "overfit_batches", 0):  # the same first batches in each epoch
+            return self._ordered_loader("train", "fit")
         if self._train_loader is None:
             steps = TrainingSteps(self._dataset("train", "fit"), self.batch_size, *self._rank_and_ranks(), run_seed())
             self._train_loader = TrainingLoader(steps, sampler=StepSampler(steps), **self._loader_options())
         return self._train_loader
 
     def val_dataloader(self) -> DataLoader[Any] | list[DataLoader[Any]]:
-        return self._scoring_loader("val", "validate") if "val" in self.splits_for(self.stage) else []
+        return self._ordered_loader("val", "validate") if "val" in self.splits_for(self.stage) else []
 
     def test_dataloader(self) -> DataLoader[Any]:
-        return self._scoring_loader("test", "test")
+        return self._ordered_loader("test", "test")
 
     def predict_dataloader(self) -> DataLoader[Any]:
-        return self._scoring_loader(self.predict_split, "predict")
+        return self._ordered_loader(self.predict_split, "predict")
 
     def state_dict(self) -> dict[str, Any]:
         """The loader's too. Lightning takes an epoch's length before it gives the loader its own state back."""
         return self._train_loader.state_dict() if self._train_loader else {}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        if self.stage == "fit":
-            (loader := self.train_dataloader()).load_state_dict(state_dict)
+        if self.stage == "fit" and isinstance(loader := self.train_dataloader(), TrainingLoader):
+            loader.load_state_dict(state_dict)
             if self.trainer and len(loader) != len(loader.dataset):  # this epoch mixes two sizes of step
                 self.trainer.reload_dataloaders_every_n_epochs = 1  # type: ignore[attr-defined]
 
@@ -139,7 +138,7 @@ class SplitLoaders(LightningDataModule, ABC, Generic[Item]):
             raise UserError(f"The {name} split is not ready. Call setup('{stage}') first.")
         return self.datasets[name]
 
-    def _scoring_loader(self, name: SplitName, stage: str) -> DataLoader[Any]:
+    def _ordered_loader(self, name: SplitName, stage: str) -> DataLoader[Any]:
         """The sampler repeats batches until all ranks have as many. Scores and results count each id once."""
         batches, (rank, ranks) = WholeBatches(self._dataset(name, stage), self.batch_size), self._rank_and_ranks()
         sampler: DistributedSampler[int] = DistributedSampler(batches, ranks, rank, shuffle=False)

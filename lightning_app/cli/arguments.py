@@ -17,6 +17,7 @@ from lightning_app.recipes import (
     TRAINER_DEFAULTS,
     dataset_options,
     default_recipe,
+    inline_config,
     over_a_checkpoint,
     read_config,
     with_config_files,
@@ -96,7 +97,7 @@ def _parse_over_checkpoint(
         uses_its_data = not (is_resumed or given.start_from or names_data(options))
         stored = _stored_network(checkpoint, options) | (stored_data(checkpoint) if uses_its_data else {})
         options = over_a_checkpoint(options, keep_data=not (uses_its_data and checkpoint.manifest.data))
-        config = parse_options(parser, [*beneath, f"--config={json.dumps(stored)}", *options])
+        config = parse_options(parser, [*beneath, inline_config(stored), *options])
     elif command != "fit":
         raise UserError(f"`{command}` needs a trained model. Add --ckpt_path, such as runs/vqa.ckpt.")
     if (path := config.ckpt_path) and Path(path).is_dir():
@@ -111,13 +112,10 @@ def _parse_over_checkpoint(
 
 
 def _stored_network(checkpoint: Checkpoint, options: list[str]) -> dict[str, Any]:
-    files = (read_config(file).get("model") for file in _peek(options).config)
-    *_, module = (
-        None,
-        *(model.get("class_path") for model in files if isinstance(model, dict) and "class_path" in model),
-    )
-    task = checkpoint.require(_MODULES.get(str(module))).manifest.task
-    module = module or next(name for name in _MODULES if _MODULES[name] == task)
+    models = (read_config(file).get("model") for file in _peek(options).config)
+    named = [str(model["class_path"]) for model in models if isinstance(model, dict) and "class_path" in model]
+    module = named[-1] if named else next(name for name in _MODULES if _MODULES[name] == checkpoint.manifest.task)
+    checkpoint.require(_MODULES.get(module))
     return {"model": {"class_path": module, "init_args": {"network": msgspec.to_builtins(checkpoint.settings())}}}
 
 
@@ -127,7 +125,7 @@ def _with_plugins_imported(options: list[str]) -> list[str]:
     listed = (read_config(file).get("plugin") or [] for file in given.config)
     plugins = [plugin for some in listed for plugin in ([some] if isinstance(some, str) else some)] + given.plugin
     import_plugins(plugins := list(dict.fromkeys(plugins)))
-    return [*options, f"--plugin={json.dumps(plugins)}"] if plugins else options
+    return [*options, f"--plugin={json.dumps(plugins, ensure_ascii=False)}"] if plugins else options
 
 
 def _peek(options: list[str]) -> argparse.Namespace:

@@ -20,6 +20,7 @@ _EXPECTED_WARNINGS = (
     "Using `DistributedSampler`",  # our metrics count a repeated item once
     "Be aware that when using `ckpt_path`",
     "Total length of `list` across ranks is zero",  # no validation with train_on_val
+    "You requested to overfit",  # that loader is in order already
     ".*LeafSpec",
     r"\s*Changing class_path",  # a recipe's batch size stays when --dataset names other data
     r"\s*By default only one JsonargparseDeprecationWarning",

@@ -10,6 +10,7 @@ import yaml
 import vqa_enrich
 from lightning_app.commands.training import train
 from lightning_app.recipes import CONF, data_config, default_recipe
+from lightning_app.vqa import VQAModule
 from tests.processes import same_weights, weights_in
 from vqa_enrich.checkpoints.checkpoint import Checkpoint
 from vqa_enrich.sources.captioner import FrozenCaptioner
@@ -159,3 +160,10 @@ def test_the_demo_ends_with_an_answer(cli, tiny_config, bert, tmp_path, monkeypa
         cli("ask", tmp_path / "vqa.ckpt", tmp_path / "scene.png", question).out[:-1],
     ]
     assert f"Caption:  {vqa_enrich.load(tmp_path / 'captioner.ckpt').caption(tmp_path / 'scene.png')}" in lines
+
+
+def test_overfitting_takes_the_same_batch_in_each_epoch(fit, monkeypatch):
+    batches, loss = [], VQAModule.loss
+    monkeypatch.setattr(VQAModule, "loss", lambda self, batch: batches.append(batch.targets) or loss(self, batch))
+    fit("vqa1", "--model.network.use_caption=false", "--trainer.overfit_batches=1", "--trainer.max_epochs=2").ok()
+    assert len(batches) == 2 and torch.equal(*batches)

@@ -97,7 +97,8 @@ class Split(Generic[Item]):
     def describe(self, called: str = "") -> str:
         """For people, beside its scores."""
         described = f"{called or f'the {self.name} split'} of {self.origin.title}: {len(self.examples):,} images"
-        if not (answers := [len(item.answers) for item in self.items if not isinstance(item, str)]):
+        items: Sequence[Question | str] = self.items
+        if not (answers := [len(item.answers) for item in items if isinstance(item, Question)]):
             return described
         return (
             f"{described} and {len(answers):,} questions, by {'exact match' if max(answers) == 1 else 'VQA accuracy'}"

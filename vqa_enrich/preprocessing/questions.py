@@ -173,16 +173,12 @@ class QuestionPreprocessor(Preprocessor[NMNSettings, Question]):
         settings, known = self.settings, self.vocabularies
         self._drop_models()  # the settings are now pinned
         read = self.read(Asked.of(train, for_training=True))
-        answers = _all_answers(train)
+        (captions, _), answers = read.distinct_captions(), known.get("answers", ())
         found = {
             "question_words": frequent_words(map(tokenize, read.questions), settings.question.min_word_count),
-            "caption_words": frequent_words(
-                map(tokenize, read.distinct_captions()[0]), settings.caption.min_word_count
-            ),
+            "caption_words": frequent_words(map(tokenize, captions), settings.caption.min_word_count),
             "leaves": frequent_words((layout.leaves for layout in read.layouts), settings.modules.min_leaf_count),
-            "answers": commonest_answers(
-                answers, settings.max_answers, train.origin.as_typed, known.get("answers", ())
-            ),
+            "answers": commonest_answers(_all_answers(train), settings.max_answers, train.origin.as_typed, answers),
         }
         self.vocabularies = {name: list(dict.fromkeys([*known.get(name, ()), *words])) for name, words in found.items()}
         self._just_read, self._features = (train, read), None
