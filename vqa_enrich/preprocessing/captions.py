@@ -134,10 +134,8 @@ class CaptionPreprocessor(Preprocessor[CaptionerSettings, str]):
     def _unknown_outputs(self, train: Split[str]) -> list[str]:
         if self.settings.decoder.kind == "bert":  # it spells words from pieces, and drops those that BERT can't
             return []
-        known = set(self.vocabularies["words"])
-        return [
-            w for w in self._usual_words([tokenize(text, self.tokenizer) for text in train.items]) if w not in known
-        ]
+        known, texts = set(self.vocabularies["words"]), [tokenize(text, self.tokenizer) for text in train.items]
+        return [word for word in self._usual_words(texts) if word not in known]
 
     def _parts_that_need_a_text_tower(self) -> list[str]:
         return ["decoder.ground_words"] * self.settings.decoder.is_grounded
