@@ -124,7 +124,8 @@ def test_the_page_by_keyboard_alone(server, browser, vqa, photos, tmp_path, sche
     page.on("filechooser", lambda _: None)  # or the first could open before Playwright listens
     page.goto(server.address)
     caption, answer = (page.locator(f"#{name}").get_by_role("status") for name in ("caption", "answer"))
-    expect(page.get_by_label("Your question")).to_be_visible(timeout=60_000)
+    for control in (page.get_by_label("Your question"), page.locator("#photo"), page.get_by_role("button", name="Ask")):
+        expect(control).to_be_visible(timeout=60_000)  # Gradio loads each kind of control by itself
     expect.set_options(timeout=30_000)
 
     def choose(path):
