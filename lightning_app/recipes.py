@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from vqa_enrich.errors import UserError
 
 _PACKAGE = Path(__file__).parent
@@ -34,6 +32,8 @@ def inline_config(settings: dict[str, Any]) -> str:
 
 def read_config(config: str | Path) -> dict[str, Any]:
     """A file's settings, or those of a mapping on the command line. The parser reports a faulty one."""
+    import yaml  # here, since `--help` imports this file
+
     try:
         content = yaml.safe_load(str(config) if _is_inline(str(config)) else Path(config).read_bytes())
     except (OSError, ValueError, RecursionError, yaml.YAMLError):
