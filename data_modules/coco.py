@@ -13,6 +13,10 @@ def coco_images(subset: str) -> DataFile:
     return DataFile("coco", subset, f"{_HOST}/zips/{subset}.zip")
 
 
+def coco_boxes(subset: str) -> DataFile:
+    return DataFile("coco", f"annotations/instances_{subset}.json", f"{_HOST}/annotations/annotations_trainval2014.zip")
+
+
 class CocoDataModule(PublicDataModule[str]):
     dataset = "coco"
     task = "captioner"

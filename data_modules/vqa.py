@@ -1,15 +1,21 @@
 """VQA 1.0, VQA v2 and OK-VQA: questions on COCO's photos, in one schema."""
 
 import io
+import logging
 import zipfile
+from functools import cached_property
 from typing import Any, Literal
 
-from data_modules.coco import METHOD_NAME, coco_images
+from data_modules.coco import METHOD_NAME, coco_boxes, coco_images
+from data_modules.downloads.fetching import provide
 from data_modules.downloads.files import DataFile, SplitFiles
+from data_modules.formats.boxes import read_boxes
 from data_modules.formats.vqa import read_questions
 from data_modules.public import PublicDataModule
 from vqa_enrich.errors import UserError
-from vqa_enrich.inputs.records import Example, Photo, Question, SplitName
+from vqa_enrich.inputs.records import Boxes, Example, Origin, Photo, Question, SplitName
+
+log = logging.getLogger(__name__)
 
 _VQA_HOST = "https://s3.amazonaws.com/cvmlp/vqa/mscoco/vqa"
 _OKVQA_HOST = "https://okvqa.allenai.org/static/data"
@@ -22,6 +28,7 @@ class VQADataModule(PublicDataModule[Question]):
         dataset: Which set of questions to use.
         test_subset: Which of the evaluation server's two sets of questions is the test split.
         multiple_choice: Whether to read VQA 1.0's multiple-choice files, and answer with the best of the choices.
+        boxes: Whether COCO's boxes of the training images teach the modules too, if the network has programs.
     """
 
     task = "vqa"
@@ -31,12 +38,18 @@ class VQADataModule(PublicDataModule[Question]):
         dataset: Literal["vqa1", "vqa2", "okvqa"] = "vqa1",
         test_subset: Literal["test", "test-dev"] = "test",
         multiple_choice: bool = False,
+        boxes: bool = True,
         **options: Any,
     ) -> None:
         super().__init__(**options)
         if multiple_choice and dataset != "vqa1":
             raise UserError(f"{dataset} has no multiple-choice questions. Use vqa1, or data.multiple_choice=false.")
         self.dataset, self.test_subset, self.multiple_choice = dataset, test_subset, multiple_choice
+        self.boxes = boxes
+
+    @property
+    def origin(self) -> Origin:
+        return super().origin._replace(boxes=self._read_boxes) if self.boxes else super().origin
 
     def files(self) -> dict[SplitName, SplitFiles]:
         splits: dict[SplitName, SplitFiles] = {"train": self._labelled("train"), "val": self._labelled("val")}
@@ -60,6 +73,19 @@ class VQADataModule(PublicDataModule[Question]):
         with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
             archive.writestr(f"vqa_{self._form}_mscoco_{self.test_subset}2015_{METHOD_NAME}_results.json", results)
         return {"results.zip": packed.getvalue()}
+
+    def _read_boxes(self) -> Boxes:
+        return self._boxes
+
+    @cached_property
+    def _boxes(self) -> Boxes:
+        files = [coco_boxes(f"{part}2014") for part in self._parts_of("train")]
+        try:
+            provide(self.root, files, self.download, self.mirror)
+        except UserError as fault:  # the questions alone make a model, if one that knows less of positions and counts
+            log.warning("Training without COCO's boxes. To choose that, set --data.boxes=false. %s", fault)
+            return {}
+        return {name: boxes for file in files for name, boxes in read_boxes(file.path(self.root)).items()}
 
     @property
     def _form(self) -> str:

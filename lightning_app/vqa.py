@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 from torch import Tensor
-from torch.nn.functional import cross_entropy
 
 from data_modules.tables.caption_files import CaptionFiles
 from lightning_app.training.confidence import Confidences
@@ -15,6 +14,7 @@ from vqa_enrich.errors import UserError, require_positive
 from vqa_enrich.metrics.accumulators import VQAAccuracy
 from vqa_enrich.metrics.vqa import Graded, credit
 from vqa_enrich.nmn.choices import offer_of
+from vqa_enrich.nmn.losses import answer_loss, module_loss
 from vqa_enrich.nmn.network import NMN
 from vqa_enrich.nmn.ranking import Alternative, Ranking
 from vqa_enrich.nmn.settings import NMNSettings
@@ -64,9 +64,10 @@ class VQAModule(TaskModule):
         self.accuracy, self.confidences = VQAAccuracy(), Confidences()
 
     def loss(self, batch: QuestionBatch) -> Tensor:
-        loss = self.loss_scale * cross_entropy(self.network(batch.inputs), batch.targets)
+        trace = self.network.trace(batch.inputs)
+        loss = self.loss_scale * answer_loss(trace, batch.targets)
         self.log("train/loss", loss)
-        return loss
+        return loss + self.loss_scale * module_loss(self.network, trace, batch.lessons) if trace.results else loss
 
     def update_scores(self, batch: QuestionBatch) -> list[tuple[Alternative, float]]:
         assert batch.data
@@ -108,4 +109,5 @@ class VQAModule(TaskModule):
         if not batch.records:
             raise UserError("These batches are for training. Make them with `preprocessor.dataset(split, 'predict')`.")
         offers = [offer_of(self.network.classes, record.question.choices, as_typed=False) for record in batch.records]
-        return Ranking(self.network, self.network.trace(batch.inputs), offers, self.preprocessor.choice_vectors)
+        trace, wordings = self.network.trace(batch.inputs), [record.wording for record in batch.records]
+        return Ranking(self.network, trace, offers, self.preprocessor.choice_vectors, wordings)

@@ -123,7 +123,7 @@ def modules(bench: Bench) -> Iterator[Line]:
         trace = Trace(batch, batch.features, read[: len(batch.image)], network.text_space)
         return network.parts.executor.evidence(trace)
 
-    placed = [[NMNInput(*(part.to(DEVICE) for part in batch)) for batch in batches] for batches in (together, apart)]
+    placed = [[batch.map(lambda part: part.to(DEVICE)) for batch in batches] for batches in (together, apart)]
     times = in_turns(*(partial(step, batches) for batches in placed), rounds=15)
     yield Line(f"Modules, forward and backward, {len(questions)} questions", "A graph for each question", *times, 10)
 

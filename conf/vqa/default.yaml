@@ -12,7 +12,7 @@ model:
         align_cells: true  # `find` and answer matching gain more from this than from any other setting
         precision: auto
         family: null
-      layout: {parse: longest, max_leaves: 6, measure: count}
+      layout: {parse: program, max_leaves: 12, measure: count}
       # `find` keeps its learnt correction, since that is all it has on photos that SigLIP doesn't understand.
       modules: {open_vocabulary: true, find_width: 128, min_leaf_count: 2}
       question: {cell: gru, word_width: 128, word_scale: 0.1, width: 256, pooling: max, dropout: 0.1, min_word_count: 2}

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from data_modules.coco import CocoDataModule
+from data_modules.coco import CocoDataModule, coco_boxes
 from data_modules.downloads.files import SplitFiles
 from data_modules.flickr8k import Flickr8kDataModule
 from data_modules.synthetic import scenes
@@ -34,6 +34,8 @@ def write_scenes(root: Path, datasets: Iterable[str], sizes: Mapping[SplitName, 
                     _write_coco(files.listing.path(root), drawn, names, labelled=name != "test")
                 else:
                     _write_vqa(root, files, drawn)
+                    if name != "test":
+                        _write_boxes(coco_boxes(f"{name}2014").path(root), drawn)
 
 
 def _files_of(dataset: Any) -> Mapping[SplitName, SplitFiles]:
@@ -67,6 +69,22 @@ def _write_coco(path: Path, drawn: _Scenes, names: dict[int, str], labelled: boo
             for turn, text in enumerate(scenes.captions(scene))
         ]
     path.write_text(json.dumps(content))
+
+
+def _write_boxes(path: Path, drawn: _Scenes) -> None:
+    boxes = [
+        {
+            "image_id": image,
+            "category_id": scenes.SHAPES.index(shape),
+            "bbox": [x - radius, y - radius, *[2 * radius] * 2],
+        }
+        for image, scene in drawn.items()
+        for _, shape, x, y, radius in scene
+    ]
+    images = [{"id": image, "width": scenes.SIDE, "height": scenes.SIDE} for image in drawn]
+    categories = [{"id": number, "name": shape} for number, shape in enumerate(scenes.SHAPES)]
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(json.dumps({"images": images, "annotations": boxes, "categories": categories}))
 
 
 def _write_vqa(root: Path, files: SplitFiles, drawn: _Scenes) -> None:

@@ -7,7 +7,7 @@ from PIL import Image, ImageDraw
 
 COLORS = {"red": (220, 40, 40), "green": (30, 160, 60), "blue": (40, 80, 220), "yellow": (240, 210, 30)}
 SHAPES = ("circle", "square", "triangle")
-_SIDE = 224
+SIDE = 224
 
 
 class Figure(NamedTuple):
@@ -33,13 +33,13 @@ def random_scene(rng: random.Random) -> list[Figure]:
         rng.sample(list(COLORS), count), rng.sample(SHAPES, count), rng.sample(range(4), count), strict=True
     ):
         radius = rng.randint(30, 46)
-        x, y = (half * _SIDE // 2 + rng.randint(radius + 4, _SIDE // 2 - radius - 4) for half in divmod(quarter, 2))
+        x, y = (half * SIDE // 2 + rng.randint(radius + 4, SIDE // 2 - radius - 4) for half in divmod(quarter, 2))
         figures.append(Figure(color, shape, x, y, radius))
     return figures
 
 
 def draw(scene: list[Figure]) -> Image.Image:
-    image = Image.new("RGB", (_SIDE, _SIDE), (245, 245, 245))
+    image = Image.new("RGB", (SIDE, SIDE), (245, 245, 245))
     pen = ImageDraw.Draw(image)
     for color, shape, x, y, radius in scene:
         left, top, right, bottom = x - radius, y - radius, x + radius, y + radius
@@ -67,4 +67,27 @@ def questions(scene: list[Figure], rng: random.Random) -> list[SceneQuestion]:
             SceneQuestion(f"Is there a {color} {shape}?", "yes", "yes/no", "is there a"),
             SceneQuestion(f"Is there a {other} {shape}?", "no", "yes/no", "is there a"),
         ]
-    return asked
+    return asked + _about_two(*rng.sample(scene, 2), rng) if scene[1:] else asked
+
+
+def _about_two(one: Figure, other: Figure, rng: random.Random) -> list[SceneQuestion]:
+    """Questions that need a relation, a negation or a choice."""
+    holds, fails = sides(one, other)
+    colors, shape = rng.sample([one.color, other.color], 2), rng.choice([one.shape, other.shape])
+    relation, color = rng.choice([holds, fails]), rng.choice([one.color, other.color])
+    is_absent = (color, shape) not in [(one.color, one.shape), (other.color, other.shape)]
+    claims = {
+        f"Is the {one.shape} {relation} the {other.shape}?": relation == holds,
+        f"Is there no {color} {shape}?": is_absent,
+    }
+    return [
+        *(SceneQuestion(text, "yes" if is_true else "no", "yes/no", "is") for text, is_true in claims.items()),
+        SceneQuestion(f"Is the {one.shape} {' or '.join(colors)}?", one.color, "other", "is"),
+    ]
+
+
+def sides(one: Figure, other: Figure) -> tuple[str, str]:
+    """The plainest relation of one figure to the other, and its opposite."""
+    across, down = one.x - other.x, one.y - other.y
+    before, after = ("left of", "right of") if abs(across) > abs(down) else ("above", "below")
+    return (before, after) if max(across, down, key=abs) < 0 else (after, before)

@@ -76,8 +76,9 @@ def ask(
 ) -> None:
     """Answer questions about an image or a folder of them, or those of a table.
 
-    One question on one image prints its answer. Anything else, and --json, prints a line each: image, question,
-    answer, confidence, alternatives, layout, caption, articles, and whether the confidence is calibrated.
+    One question on one image prints its answer, and warns of any doubt. Anything else, and --json, prints a line each:
+    image, question, answer, confidence, alternatives, layout, caption, articles, whether the confidence is calibrated,
+    and doubts.
 
     Args:
         model: A checkpoint, or an export's folder.
@@ -125,6 +126,8 @@ def ask(
     def fields_of(answer: Any) -> dict[str, Any]:
         if not answer.calibrated:
             warn_once()
+        if answer.doubts and single and not json:
+            log.warning("Don't rely on this answer. %s", " ".join(answer.doubts))
         return answer_fields(answer)
 
     _print_lines(jobs, answers, json_line if json else (lambda fields: fields["answer"]) if single else tab_line)

@@ -35,11 +35,14 @@ def demo(*, folder: Path = Path("runs/demo"), config: str | None = None) -> None
         pass
     image = folder / "scene.png"
     scenes.draw(scene).save(image)
-    question = f"What color is the {scene[0].shape}?"
+    one, other, _ = scene
+    question = f"Is the {one.color} shape {scenes.sides(one, other)[0]} the {other.shape}?"
     explanation = vqa_enrich.load(folder / "vqa.ckpt").explain(image, question)
     answer, page = explanation.answer, folder / "explanation.html"
     page.write_text(explanation.html(), "utf-8")
     print(f"\nImage:    {image}, {scenes.captions(scene)[0].lower()}")
     print(f"Question: {question}\nLayout:   {answer.layout}\nCaption:  {answer.caption}")
+    for number, step in enumerate(explanation.maps, 1):
+        print(f"Step {number}:   {step.words}")
     print(f"Why:      {page}")
     print(f"Answer:   {answer.answer} ({answer.confidence:.0%})")

@@ -1,13 +1,12 @@
 """`layout` and `articles`: what a question becomes, with no trained model."""
 
 from pathlib import Path
-from typing import Literal
 
-from vqa_enrich.programs.layouts import LayoutSettings, check_question, make_layout
+from vqa_enrich.programs.layouts import LayoutSettings, ParseStyle, check_question, make_layout
 
 
-def layout(question: str, *, parse: Literal["short", "longest"] = "longest") -> None:
-    """Show the modules that would answer a question."""
+def layout(question: str, *, parse: ParseStyle = "program") -> None:
+    """Show the program that would answer a question, or its flat layout."""
     from vqa_enrich.programs.parsing import Parser
 
     check_question(question)

@@ -31,7 +31,8 @@ class Confidences(Metric):
         about = ranking.logits.new_tensor(
             [[r.group, r.position, int(r.digest[-1], 16) % 2, credit] for r, credit in known]
         )
-        self.rows.append(torch.column_stack([about, ranking.kinds, confidences_by_temperature(ranking.logits)]))
+        confidences = confidences_by_temperature(ranking.logits) * ranking.trust.unsqueeze(1)
+        self.rows.append(torch.column_stack([about, ranking.kinds, confidences]))
 
     def compute(self) -> Tensor:
         rows = dim_zero_cat(self.rows).cpu()

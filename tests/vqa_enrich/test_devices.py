@@ -7,7 +7,6 @@ from torch.nn.functional import cross_entropy
 from tests.vqa_enrich.test_nmn import DEFAULT_VARIANTS, PAPER_VARIANTS, batch, network
 from vqa_enrich.captioning.captioner import Captioner, CaptionerSettings
 from vqa_enrich.captioning.decoder import DecoderSettings
-from vqa_enrich.nmn.batch import NMNInput
 from vqa_enrich.vision.settings import EncoderSettings
 
 
@@ -31,8 +30,8 @@ def test_a_captioners_step_reads_no_value(kind):
 def test_a_module_networks_step_reads_no_value_and_gives_the_cpus_logits(options):
     nmn = network(**options)
     inputs = batch(torch.randn(3, 10, 8))
-    elsewhere = nmn(NMNInput(*(part.as_subclass(Elsewhere) for part in inputs)))
+    elsewhere = nmn(inputs.map(lambda part: part.as_subclass(Elsewhere)))
     torch.testing.assert_close(elsewhere.as_subclass(torch.Tensor), nmn(inputs))
 
-    nmn.to("meta").train()(NMNInput(*(part.to("meta") for part in inputs))).sum().backward()
+    nmn.to("meta").train()(inputs.map(lambda part: part.to("meta"))).sum().backward()
     assert all(weight.grad is not None for weight in nmn.parameters())

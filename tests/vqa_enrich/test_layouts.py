@@ -54,7 +54,7 @@ def test_unusable_questions_are_refused(cli, question, cause):
 
 @given(st.text() | st.lists(st.sampled_from(["is", "what", "how", "many", "dog", "red", "'s", "?", "("])).map(" ".join))
 def test_any_text_gets_a_well_formed_layout(text):
-    layout = make_layout(Parser().parse([text])[0], LayoutSettings(max_leaves=2))
+    layout = make_layout(Parser().parse([text])[0], LayoutSettings("longest", max_leaves=2))
     assert len(set(layout.leaves)) == len(layout.leaves) in (1, 2)
     assert all(re.fullmatch(r"\S+", leaf) for leaf in layout.leaves)
 

@@ -6,30 +6,34 @@ import pytest
 import torch
 
 from vqa_enrich.knowledge.index import KnowledgeSettings
-from vqa_enrich.nmn.answer_classes import commonest_answers
+from vqa_enrich.nmn.answer_classes import AnswerClasses, commonest_answers
 from vqa_enrich.nmn.choices import offer_of
 from vqa_enrich.nmn.network import NMN
 from vqa_enrich.nmn.parts.copying import CaptionCopy
 from vqa_enrich.nmn.ranking import Ranking
 from vqa_enrich.nmn.recurrent import TextSettings
 from vqa_enrich.nmn.settings import ModuleSettings, NMNSettings
+from vqa_enrich.preprocessing.encoded_programs import EncodedPrograms
 from vqa_enrich.preprocessing.encoded_questions import EncodedQuestions, ReadQuestions
 from vqa_enrich.preprocessing.question_batches import SoftTargets
-from vqa_enrich.programs.layouts import Layout
+from vqa_enrich.programs.layouts import Layout, LayoutSettings, Wording
+from vqa_enrich.programs.steps import step
 from vqa_enrich.sources.articles import Articles
 from vqa_enrich.text.sentences import SentenceSettings
 from vqa_enrich.text.tokens import tokenize
 from vqa_enrich.text.vocabulary import Vocabulary, frequent_words
 from vqa_enrich.vision.settings import EncoderSettings
 
+BUS = step("find", "bus")
 CASES = [  # image, question, layout
-    (0, "What color is the bus?", Layout("describe", ["bus"])),
+    (0, "What color is the bus?", Layout("describe", ["bus"], step("describe", "color", BUS))),
     (0, "How many red dogs lie on the big bed?", Layout("measure", ["dog", "bed", "red", "big"])),
     (1, "Why?", Layout("describe", ["thing"])),
-    (2, "Is the bus red?", Layout("describe", ["bus", "red"])),
+    (2, "Is the bus red?", Layout("describe", ["bus", "red"], step("verify", "", BUS, step("find", "red")))),
     (2, "How many zebras?", Layout("measure", ["zebra"])),
 ]
 IMAGE, QUESTIONS, LAYOUTS = (list(column) for column in zip(*CASES, strict=True))
+WORDING = Wording(LAYOUTS[2])
 CAPTIONS = ["a red bus", "a dog on a bed in a big room", "a bus"]
 DRAWS = torch.Generator().manual_seed(0)
 KNOWLEDGE, SENTENCES = (torch.randn(len(CASES), width, generator=DRAWS).half() for width in (5, 4))
@@ -50,7 +54,14 @@ PAPER_VARIANTS = [
     PAPER | {"caption_attention": 7, "read_cells": "none"},
     PAPER | {"read_cells": "coattention", "fusion": "sum_tanh", "use_knowledge": True},
 ]
-DEFAULT_VARIANTS = [{}, {"use_caption": False, "use_knowledge": True}, {"read_cells": "none"}, {"match_answers": False}]
+FLAT = {"layout": LayoutSettings("longest")}
+DEFAULT_VARIANTS = [
+    {},
+    FLAT,
+    {"use_caption": False, "use_knowledge": True},
+    {"read_cells": "none"},
+    {"match_answers": False},
+]
 
 
 def network(**options):
@@ -69,7 +80,8 @@ def network(**options):
 
 def encode(captions=CAPTIONS, knowledge=KNOWLEDGE):
     read = ReadQuestions(QUESTIONS, IMAGE, LAYOUTS, [captions[i] for i in IMAGE], SENTENCES, Articles([], knowledge))
-    return EncodedQuestions(read, WORDS, tokenize, {"zebra": WORD_VECTORS["zebra"]}, 8)
+    programs = EncodedPrograms(LAYOUTS, AnswerClasses(["2", "yes", "red"]), set())
+    return EncodedQuestions(read, WORDS, tokenize, {"zebra": WORD_VECTORS["zebra"]}, 8, programs)
 
 
 def batch(features, **options):
@@ -151,7 +163,8 @@ def assembled_alone(nmn, features, question, layout, caption, knowledge):
 
 def assert_same_logits_and_gradients(nmn, together, alone):
     torch.testing.assert_close(together, alone)
-    gradients = (torch.autograd.grad(logits.square().sum(), list(nmn.parameters())) for logits in (together, alone))
+    weights = list(nmn.parameters())
+    gradients = (torch.autograd.grad(x.square().sum(), weights, materialize_grads=True) for x in (together, alone))
     torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)
 
 
@@ -173,7 +186,7 @@ def test_padding_and_other_questions_change_nothing(options):
 @pytest.mark.parametrize("question", [0, 1])
 @pytest.mark.parametrize("options", PAPER_VARIANTS + DEFAULT_VARIANTS)
 def test_every_parameter_is_in_the_graph_whatever_the_layout(options, question):
-    nmn = network(**options)
+    nmn = network(**options).train()
     nmn(one_question(torch.randn(3, 10, 8), question)).sum().backward()
     assert [name for name, parameter in nmn.named_parameters() if parameter.grad is None] == []
 
@@ -203,7 +216,7 @@ def test_a_caption_moves_the_answers_of_its_own_image_only():
 
 
 def test_an_open_gate_on_the_match_picks_the_answer_whose_words_fit_the_photo():
-    nmn, features = network(), torch.randn(3, 10, 8)
+    nmn, features = network(**FLAT), torch.randn(3, 10, 8)
     features[:, 0] = torch.eye(3, 8).flip(0)
     nmn.parts.match.gate.bias.data[0] = 100
     assert nmn(batch(features)).argmax(1).tolist() == [2 - image for image in IMAGE]
@@ -245,8 +258,13 @@ def test_a_question_without_articles_is_read_from_zeros():
     ],
 )
 def test_answers_are_ranked_among_those_on_offer(choices, ranked):
-    nmn, trace = network(), SimpleNamespace(logits=torch.tensor([[1.0, 3.0, 2.0], [3.0, 2.0, 1.0]]))
-    ranking = Ranking(nmn, trace, [offer_of(nmn.classes, given, as_typed=True) for given in (choices, [])], {})
+    nmn, trace = (
+        network(**FLAT),
+        SimpleNamespace(logits=torch.tensor([[1.0, 3.0, 2.0], [3.0, 2.0, 1.0]]), reading=None, results=None),
+    )
+    ranking = Ranking(
+        nmn, trace, [offer_of(nmn.classes, given, as_typed=True) for given in (choices, [])], {}, [WORDING] * 2
+    )
     found, free = ranking.best(5)
     assert [answer for answer, _ in free] == ["2", "yes", "red"]
     assert [answer for answer, _ in found] == ranked
@@ -256,15 +274,19 @@ def test_answers_are_ranked_among_those_on_offer(choices, ranked):
 
 @pytest.mark.parametrize("seen", ["okapi", "zebra", "red"])
 def test_a_new_choice_wins_where_the_photo_fits_it(seen):
-    nmn, vectors = network(), {"red": torch.eye(8)[2], "okapi": torch.eye(8)[3], "zebra": torch.eye(8)[4]}
+    nmn, vectors = network(**FLAT), {"red": torch.eye(8)[2], "okapi": torch.eye(8)[3], "zebra": torch.eye(8)[4]}
     trace = SimpleNamespace(
-        logits=torch.tensor([[1.0, 3.0, 9.0]]), views=[3 * vectors[seen][None]], expected=torch.zeros(1, 8)
+        logits=torch.tensor([[1.0, 3.0, 9.0]]),
+        views=[3 * vectors[seen][None]],
+        expected=torch.zeros(1, 8),
+        results=None,
     )
     ranked = Ranking(
         nmn,
         trace,
         [offer_of(nmn.classes, ["okapi", "a zebra", "the red"], as_typed=True)],
         vectors | {"a zebra": vectors["zebra"]},
+        [WORDING],
     ).best(5)[0]
     assert len(ranked) == 3 and ranked[0].answer.endswith(seen)
 

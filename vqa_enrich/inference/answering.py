@@ -7,7 +7,6 @@ import numpy as np
 import torch
 
 from vqa_enrich.inference.viewing import View, Views
-from vqa_enrich.nmn.batch import NMNInput
 from vqa_enrich.nmn.choices import offer_of
 from vqa_enrich.nmn.network import NMN
 from vqa_enrich.nmn.parts.base import Trace
@@ -35,6 +34,7 @@ class Answer(NamedTuple):
     caption: str | None  # the text that the model read, if it reads captions
     articles: list[str]  # the titles of those that it read
     calibrated: bool  # if not, the confidence only ranks the answers, and is often far too high
+    doubts: list[str]  # sentences such as "No dog was found." Each has lowered the confidence.
 
 
 class Answered(NamedTuple):
@@ -53,11 +53,12 @@ def answer_queries(
     asked = Asked(photos, [query.question for query in queries], (np.cumsum(is_first) - 1).tolist())
     captions = [view.caption if q.caption is None else q.caption for q, view in zip(queries, views, strict=True)]
     read = preprocessor.read(asked, captions)
-    trace = network.trace(NMNInput(*(tensor.to(preprocessor.device) for tensor in preprocessor.batch(photos, read))))
+    trace = network.trace(preprocessor.batch(photos, read).map(lambda tensor: tensor.to(preprocessor.device)))
 
     offers = [offer_of(network.classes, query.choices, as_typed=True) for query in queries]
     new = preprocessor.word_vectors(sorted({choice for offer in offers for choice in offer.new}))
-    ranked, is_fitted = Ranking(network, trace, offers, new).best(1 + _ALTERNATIVES), network.calibration.is_fitted
+    ranking = Ranking(network, trace, offers, new, preprocessor.wordings(read))
+    ranked, is_fitted = ranking.best(1 + _ALTERNATIVES), network.calibration.is_fitted
     answers = [
         Answer(
             *best,
@@ -66,6 +67,7 @@ def answer_queries(
             caption=read.captions[row] if network.settings.use_text else None,
             articles=list(read.articles.titles[row]) if read.articles else [],
             calibrated=bool(is_fitted) and not offers[row].new,
+            doubts=ranking.doubts[row],
         )
         for row, (best, *others) in enumerate(ranked)
     ]

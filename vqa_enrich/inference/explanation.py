@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image
 
 from vqa_enrich.inference.answering import Answer, Answered, Query
+from vqa_enrich.inference.narration import narrate
 from vqa_enrich.pages import render
 from vqa_enrich.text.tokens import Tokenizer, join_tokens, tokenize
 from vqa_enrich.vision.images import read_preview
@@ -20,10 +21,12 @@ _PLACES = [["top left", "top", "top right"], ["left", "centre", "right"], ["bott
 
 
 class ModuleMap(NamedTuple):
-    """Where in the photo one module looked."""
+    """One step: what its module did, and where in the photo it looked."""
 
     module: str  # such as find[bus]
     attention: np.ndarray  # [rows, columns], whose sum is 1
+    words: str  # such as "Looking for the bus"
+    strength: float | None  # how surely a program's step found something, or reached its result
 
     @property
     def place(self) -> str:
@@ -35,9 +38,10 @@ class ModuleMap(NamedTuple):
 
     def over(self, photo: Image.Image) -> Image.Image:
         """Red on a pale grey copy, so that the photo's own light and colours can't pass for attention."""
-        strength = Image.fromarray((255 * _STRONGEST * (self.attention / self.attention.max()) ** 0.7).astype(np.uint8))
+        opacity = _STRONGEST * (1 if self.strength is None else 0.2 + 0.8 * self.strength)
+        mask = Image.fromarray((255 * opacity * (self.attention / self.attention.max()) ** 0.7).astype(np.uint8))
         pale = photo.convert("L").point(lambda grey: 70 + 0.72 * grey).convert("RGB")
-        pale.paste(_COLOUR, mask=strength.resize(photo.size, Image.Resampling.BICUBIC))  # the encoder saw it squashed
+        pale.paste(_COLOUR, mask=mask.resize(photo.size, Image.Resampling.BICUBIC))  # the encoder saw it squashed
         return pale
 
 
@@ -54,28 +58,24 @@ class Explanation:
     photo: Image.Image
     question: str
     answer: Answer
-    maps: list[ModuleMap]  # each `find`, then any `and`. The root reads the last.
+    maps: list[ModuleMap]  # a program's steps in order, or a flat layout's `find`s and their `and`
     root: str
     caption_words: list[WeightedWord]  # none if the model doesn't attend to its caption
 
     @classmethod
     def of(cls, query: Query, answered: Answered, tokenizer: Tokenizer) -> Self:
         (answer,), (layout,), trace = answered
-        logarithms = []
-        if trace.maps:
-            logarithms = [(f"find[{leaf}]", trace.maps.finds[0, i]) for i, leaf in enumerate(layout.leaves)]
-            if len(logarithms) > 1:
-                logarithms.append(("and", trace.maps.joint[0]))
-            else:  # a lone leaf's map reaches the root through the same weighting
-                logarithms = [(logarithms[0][0], trace.maps.joint[0])]
+        told = narrate(layout, trace, answer.answer, answer.confidence) if trace.maps else []
         maps = [
-            ModuleMap(name, cells.softmax(0).view(isqrt(len(cells)), -1).cpu().numpy()) for name, cells in logarithms
+            ModuleMap(module, cells.softmax(0).view(isqrt(len(cells)), -1).cpu().numpy(), words, strength)
+            for module, words, cells, strength in told
         ]
+        root = layout.program.module if layout.program else layout.root
         weights = [] if trace.caption_weights is None else trace.caption_weights[0].tolist()
         words = [join_tokens([word]) for word in tokenize(answer.caption or "", tokenizer)]
         name = None if isinstance(query.image, Image.Image) else Path(query.image).name
         photo = read_preview(query.image, _PREVIEW_SIDE)
-        return cls(name, photo, query.question, answer, maps, layout.root, list(map(WeightedWord, words, weights)))
+        return cls(name, photo, query.question, answer, maps, root, list(map(WeightedWord, words, weights)))
 
     @property
     def telling_words(self) -> list[WeightedWord]:

@@ -1,7 +1,7 @@
 """What every data set is read into."""
 
 import gc
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from itertools import compress
@@ -34,6 +34,18 @@ class Question(NamedTuple):
     choices: tuple[str, ...] = ()  # of a multiple-choice question
 
 
+class Box(NamedTuple):
+    """A labelled thing. Its measures are shares of the photo's sides."""
+
+    category: str
+    left: float
+    top: float
+    width: float
+    height: float
+
+
+Boxes = Mapping[str, Sequence[Box]]  # by a photo's public name. Each has all its things of any category that one has.
+
 Item = TypeVar("Item", str, Question)  # a caption or a question
 
 
@@ -51,6 +63,7 @@ class Origin(NamedTuple):
     table: str = ""  # the fingerprint of a user's table, whose labels may be edited
     photos: Sequence[Photo] = ()  # all of a table's, since a name in another file may fit photos of two splits
     settings: dict[str, Any] | None = None  # of its DataModule, for the checkpoint
+    boxes: Callable[[], Boxes] = dict  # reads any that it has
 
 
 class Split(Generic[Item]):

@@ -11,14 +11,18 @@ from torch import Tensor, nn
 from vqa_enrich.nmn.answer_classes import AnswerClasses
 from vqa_enrich.nmn.batch import NMNInput
 from vqa_enrich.nmn.calibration import Calibration
+from vqa_enrich.nmn.doubts import Familiarity
 from vqa_enrich.nmn.fusion import FUSIONS
+from vqa_enrich.nmn.interpreter import Interpreter
 from vqa_enrich.nmn.parts.answer_match import AnswerMatch
 from vqa_enrich.nmn.parts.base import Blueprint, Part, Trace
 from vqa_enrich.nmn.parts.caption import AttendedCaption, WholeCaption
 from vqa_enrich.nmn.parts.copying import CaptionCopy
 from vqa_enrich.nmn.parts.executor import Executor, OpenExecutor
+from vqa_enrich.nmn.parts.program_executor import ProgramExecutor
 from vqa_enrich.nmn.parts.whole_image import WholeImage
 from vqa_enrich.nmn.question import QuestionEncoder
+from vqa_enrich.nmn.readout import Readout
 from vqa_enrich.nmn.settings import NMNSettings
 from vqa_enrich.text.vocabulary import Vocabulary
 from vqa_enrich.vision.standardize import Standardize
@@ -44,6 +48,13 @@ class NMN(nn.Module):
         self.text_dropout, self.hidden_dropout = nn.Dropout(settings.text_dropout), nn.Dropout(settings.hidden_dropout)
         self.classify = nn.Linear(settings.width, len(self.answers))
         self.calibration = Calibration(self.answers)
+        self.readout = Readout(settings.width) if settings.use_programs else None
+        self.familiarity = Familiarity(channels) if settings.use_programs else None
+
+    @property
+    def interpreter(self) -> Interpreter:
+        """Of a network that has programs."""
+        return self.parts["executor"].interpreter
 
     def forward(self, batch: NMNInput) -> Tensor:
         """Logits [questions, answers]."""
@@ -65,14 +76,20 @@ class NMN(nn.Module):
         for part in self.parts.values():
             if (more := part.logits(trace, hidden)) is not None:
                 trace.logits = trace.logits + more
+        if self.readout:
+            assert batch.programs and trace.results
+            with trace.full_precision():
+                trace.reading = self.readout(batch.programs, trace.results, trace.logits, hidden.float())
+            trace.logits = trace.reading.logits
         return trace
 
 
 def _parts_of(blueprint: Blueprint) -> dict[str, Part]:
     """Those that the settings switch on, in the order in which they run."""
     settings = blueprint.settings
+    executor = ProgramExecutor if settings.use_programs else OpenExecutor if settings.use_open_modules else Executor
     ours: list[tuple[str, type[Part], bool]] = [
-        ("executor", OpenExecutor if settings.use_open_modules else Executor, settings.read_cells == "modules"),
+        ("executor", executor, settings.read_cells == "modules"),
         ("whole_image", WholeImage, settings.use_whole_image),
         ("caption", AttendedCaption if settings.caption_attention else WholeCaption, settings.use_text),
         ("match", AnswerMatch, settings.match_answers),

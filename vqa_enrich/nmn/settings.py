@@ -102,6 +102,10 @@ class NMNSettings:
         return self.read_cells == "modules" and self.modules.open_vocabulary
 
     @property
+    def use_programs(self) -> bool:
+        return self.use_open_modules and self.layout.parse == "program"
+
+    @property
     def use_text_space(self) -> bool:
         return self.use_open_modules or self.match_answers
 

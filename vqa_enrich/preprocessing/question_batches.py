@@ -13,9 +13,11 @@ from torch import Tensor
 from vqa_enrich.inputs.photos import ImageTensors
 from vqa_enrich.inputs.records import Photo, Question, Split
 from vqa_enrich.nmn.answer_classes import AnswerClasses
-from vqa_enrich.nmn.batch import NMNInput
+from vqa_enrich.nmn.batch import Lessons, NMNInput, map_tensors
 from vqa_enrich.preprocessing.batches import Batch, ByImage, ScoredData
 from vqa_enrich.preprocessing.encoded_questions import EncodedQuestions
+from vqa_enrich.preprocessing.lessons import BoxLessons
+from vqa_enrich.programs.layouts import Wording
 from vqa_enrich.text.padding import Ragged
 
 _MOST_QUESTIONS_AN_IMAGE = 64
@@ -29,6 +31,7 @@ class QuestionRecord(NamedTuple):
     photo: Photo
     group: int
     digest: str
+    wording: Wording
 
 
 @dataclass
@@ -38,9 +41,15 @@ class QuestionBatch(Batch):
     inputs: NMNInput
     targets: Tensor  # [questions, answers]
     records: list[QuestionRecord]  # none in training, whose loader workers would each copy all that they touch
+    lessons: Lessons | None = None  # in training, where the data set has boxes
 
     def _with_tensors(self, change: Callable[[Tensor], Tensor]) -> Self:
-        return replace(self, inputs=NMNInput(*map(change, self.inputs)), targets=change(self.targets))
+        return replace(
+            self,
+            inputs=self.inputs.map(change),
+            targets=change(self.targets),
+            lessons=map_tensors(self.lessons, change),
+        )
 
 
 class QuestionDataset(ByImage[QuestionBatch]):
@@ -51,10 +60,13 @@ class QuestionDataset(ByImage[QuestionBatch]):
         text: EncodedQuestions,
         classes: AnswerClasses,
         data: ScoredData | None,
+        wordings: Sequence[Wording] = (),
+        lessons: BoxLessons | None = None,
     ) -> None:
         self._image_of_part, self.loss_terms = in_parts(split.counts)
         super().__init__(features, self.loss_terms)
         self._text, self._data, self._split = text, data, split if data else None
+        self._wordings, self._lessons = wordings, lessons
         self._targets = SoftTargets(classes, [question.answers for question in split.items], split.origin.as_typed)
 
     def collate(self, images: Sequence[int] | np.ndarray) -> QuestionBatch:
@@ -62,11 +74,14 @@ class QuestionDataset(ByImage[QuestionBatch]):
         photos, records = self._image_of_part[images], []
         if split := self._split:
             records = [
-                QuestionRecord(q, split.items[q], split.examples[i].photo, split.groups[i], split.digests[i])
+                QuestionRecord(
+                    q, split.items[q], split.examples[i].photo, split.groups[i], split.digests[i], self._wordings[q]
+                )
                 for q, i in zip(questions.tolist(), photos[image].tolist(), strict=True)
             ]
         inputs = self._text.batch(self._features.read(photos), questions, image)
-        return QuestionBatch(inputs, self._targets.batch(questions), records, data=self._data)
+        lessons = self._lessons.batch(photos) if self._lessons else None
+        return QuestionBatch(inputs, self._targets.batch(questions), records, lessons, data=self._data)
 
 
 def in_parts(questions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

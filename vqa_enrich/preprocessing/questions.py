@@ -17,7 +17,7 @@ from vqa_enrich.checkpoints.checkpoint import Checkpoint, Manifest
 from vqa_enrich.inputs.cache import Cache, MemoryCache, batched
 from vqa_enrich.inputs.photos import Encodings, Features, ImageReader, ImageTensors, NoFeatures, PhotoFiles, Photos
 from vqa_enrich.inputs.provenance import TrainingImages
-from vqa_enrich.inputs.records import Question, Split
+from vqa_enrich.inputs.records import Box, Question, Split
 from vqa_enrich.knowledge.index import KnowledgeIndex
 from vqa_enrich.nmn.answer_classes import AnswerClasses, commonest_answers
 from vqa_enrich.nmn.batch import NMNInput
@@ -26,11 +26,13 @@ from vqa_enrich.nmn.parts.base import Part
 from vqa_enrich.nmn.settings import NMNSettings
 from vqa_enrich.preprocessing.base import Preprocessor, Purpose
 from vqa_enrich.preprocessing.batches import ScoredData
+from vqa_enrich.preprocessing.encoded_programs import EncodedPrograms
 from vqa_enrich.preprocessing.encoded_questions import EncodedQuestions, ReadQuestions
 from vqa_enrich.preprocessing.growing import inherit_weights
+from vqa_enrich.preprocessing.lessons import BoxLessons, boxes_of, names_of
 from vqa_enrich.preprocessing.question_batches import QuestionDataset, in_parts
 from vqa_enrich.preprocessing.text_vectors import cached_vectors
-from vqa_enrich.programs.layouts import UNPARSED, Parse, make_layout
+from vqa_enrich.programs.layouts import UNPARSED, Parse, Wording, make_layout
 from vqa_enrich.programs.parsing import Parser
 from vqa_enrich.programs.rules import NEWEST_RULES
 from vqa_enrich.sources.articles import retrieve_articles
@@ -51,7 +53,7 @@ class QuestionPreprocessor(Preprocessor[NMNSettings, Question]):
     """`read` and `encode` are the one way from a question to the network, for a data set and for `ask`."""
 
     task = "vqa"
-    _features: Features | None  # of the training photos, for a network that starts from nothing
+    _features: Features | None  # of the training photos, where `build_network` needs them
     _new_vectors: dict[str, dict[str, Tensor]]  # the text tower's, of the answers and leaves that `fit` added
 
     def __init__(self, settings: NMNSettings, sources: TextSources | None = None, cache: Cache | None = None) -> None:
@@ -93,6 +95,8 @@ class QuestionPreprocessor(Preprocessor[NMNSettings, Question]):
         for source in self._sources:
             source.check(asked)
         super().check(split, purpose)
+        if purpose == "train" and self.settings.use_programs:
+            split.origin.boxes()
 
     def encodings(self, split: Split[Question], purpose: Purpose) -> Encodings:
         if self.settings.use_features:
@@ -126,14 +130,25 @@ class QuestionPreprocessor(Preprocessor[NMNSettings, Question]):
         """Runs the frozen models on the questions. Any of `captions` is read instead of the captioner's."""
         settings, questions = self.settings, asked.questions
         parses = self._parses(questions) if settings.use_parse else [UNPARSED] * len(questions)
+        layouts = [make_layout(parse, settings.layout, settings.use_programs) for parse in parses]
+        affirmed = [
+            (layout.program and parse.affirmed) or q
+            for q, parse, layout in zip(questions, parses, layouts, strict=True)
+        ]
         return ReadQuestions(
-            questions,
+            affirmed,
             asked.image,
-            [make_layout(parse, settings.layout) for parse in parses],
+            layouts,
             self.sources.texts(settings, self.device, asked, self.cache, captions),
-            self._sentence_vectors(asked) if settings.sentence.name else None,
+            self._sentence_vectors(affirmed, asked) if settings.sentence.name else None,
             retrieve_articles(self._index, parses, self.cache) if settings.use_knowledge else None,
+            [parse.strange_words if settings.use_programs else () for parse in parses],
         )
+
+    def wordings(self, read: ReadQuestions) -> list[Wording]:
+        known = self._vocabularies["question_words"]
+        unknown = ([word for word in words if known.encode([word]) == [UNKNOWN]] for words in read.strange_words)
+        return list(map(Wording, read.layouts, unknown))
 
     def encode(self, read: ReadQuestions) -> EncodedQuestions:
         vocabularies, new, channels = self._vocabularies, {}, 0
@@ -141,7 +156,11 @@ class QuestionPreprocessor(Preprocessor[NMNSettings, Question]):
             leaves = sorted({leaf for layout in read.layouts for leaf in layout.leaves})
             unknown = [leaf for leaf in leaves if vocabularies["leaves"].encode([leaf]) == [UNKNOWN]]
             new, channels = self.word_vectors(unknown), self.channels
-        return EncodedQuestions(read, vocabularies, partial(tokenize, tokenizer=self.tokenizer), new, channels)
+        taught = set(self.vocabularies.get("taught", ()))
+        programs = EncodedPrograms(read.layouts, self._classes, taught) if self.settings.use_programs else None
+        return EncodedQuestions(
+            read, vocabularies, partial(tokenize, tokenizer=self.tokenizer), new, channels, programs
+        )
 
     def batch(self, photos: Photos, read: ReadQuestions) -> NMNInput:
         """All these questions at once."""
@@ -160,6 +179,10 @@ class QuestionPreprocessor(Preprocessor[NMNSettings, Question]):
             network.standardize.fit(self._features.sample())
             if network.text_space and "answers" in new:
                 network.text_space.fit(new["answers"], network.standardize, self._features.sample(PHOTOS_TO_FIT))
+        if network.familiarity and self._features:
+            network.familiarity.fit(
+                torch.cat([photos[:, 0].clone() for photos in self._features.sample()]), start is None
+            )
         if "leaves" in new:
             network.parts["executor"].leaf_vectors[-len(new["leaves"]) :] = new["leaves"]
         return network
@@ -180,9 +203,12 @@ class QuestionPreprocessor(Preprocessor[NMNSettings, Question]):
             "leaves": frequent_words((layout.leaves for layout in read.layouts), settings.modules.min_leaf_count),
             "answers": commonest_answers(_all_answers(train), settings.max_answers, train.origin.as_typed, answers),
         }
+        if settings.use_programs:
+            found["taught"] = sorted(set().union(*self._names_of(boxes_of(train)).values()))
+            found["leaves"] += found["taught"]
         self.vocabularies = {name: list(dict.fromkeys([*known.get(name, ()), *words])) for name, words in found.items()}
         self._just_read, self._features = (train, read), None
-        if settings.use_features and not known:
+        if settings.use_programs or (settings.use_features and not known):
             self._features = PhotoFiles(train.paths, train.digests).features(self.encoder, self.cache)
             self.channels = self._features.channels
         self._new_vectors = {
@@ -192,7 +218,7 @@ class QuestionPreprocessor(Preprocessor[NMNSettings, Question]):
         }
 
     def _dataset(self, split: Split[Question], data: ScoredData | None) -> QuestionDataset:
-        classes, (known, read) = AnswerClasses(self.vocabularies["answers"]), self._just_read or (None, None)
+        classes, (known, read) = self._classes, self._just_read or (None, None)
         if read is None or known is not split or data:
             read = self.read(Asked.of(split, for_training=data is None))
         self._just_read = None
@@ -201,15 +227,26 @@ class QuestionPreprocessor(Preprocessor[NMNSettings, Question]):
             new = sorted(choice for choice in choices if classes.place(choice, as_typed=False) is None)
             self.choice_vectors = self.choice_vectors | self.word_vectors(new)
         features = self._features_of(PhotoFiles(split.paths, split.digests))
-        return QuestionDataset(split, features, self.encode(read), classes, data)
+        if data:
+            return QuestionDataset(split, features, self.encode(read), classes, data, self.wordings(read))
+        return QuestionDataset(split, features, self.encode(read), classes, None, lessons=self._lessons(split))
+
+    def _lessons(self, train: Split[Question]) -> BoxLessons | None:
+        if not self.vocabularies.get("taught") or not (names := self._names_of(boxes := boxes_of(train))):
+            return None
+        return BoxLessons(boxes, names, self._vocabularies["leaves"])
+
+    def _names_of(self, boxes: list[list[Box] | None]) -> dict[str, list[str]]:
+        categories = {box.category for own in boxes for box in own or ()}
+        return names_of(categories, self._parser.grammar.lexer.name) if categories else {}
 
     def _features_of(self, photos: Photos) -> ImageTensors:
         return photos.tensors(self.encoder, self.cache) if self.settings.use_features else NoFeatures()
 
-    def _sentence_vectors(self, asked: Asked) -> Tensor:
+    def _sentence_vectors(self, questions: Sequence[str], asked: Asked) -> Tensor:
         # Their last digits depend on the batch, and `ask`'s result mustn't depend on what was asked before.
         cache = self.cache if asked.split else MemoryCache()
-        return cached_vectors(self._sentences, asked.questions, cache, "Encoding questions")
+        return cached_vectors(self._sentences, questions, cache, "Encoding questions")
 
     def _parses(self, questions: Sequence[str]) -> list[Parse]:
         table, parser = self.cache.table("parses", self._parser), self._parser
@@ -226,6 +263,10 @@ class QuestionPreprocessor(Preprocessor[NMNSettings, Question]):
     @cached_property
     def _vocabularies(self) -> dict[str, Vocabulary]:
         return {name: Vocabulary(words) for name, words in self.vocabularies.items()}
+
+    @cached_property
+    def _classes(self) -> AnswerClasses:
+        return AnswerClasses(self.vocabularies["answers"])
 
     @cached_property
     def _parser(self) -> Parser:
@@ -254,11 +295,13 @@ class QuestionPreprocessor(Preprocessor[NMNSettings, Question]):
             source.refuse_leaks(split)
 
     def _describe_taken(self, train: Split[Question]) -> str:
-        classes = AnswerClasses(self.vocabularies["answers"])
+        classes = self._classes
         rare = {answer for answer in set(_all_answers(train)) if classes.place(answer, train.origin.as_typed) is None}
         lost = sum(rare.issuperset(question.answers) for question in train.items)
         taken = f"{len(train.items):,} questions about {len(train.examples):,} photos"
         taken += f", with {len(classes.answers):,} answers"
+        if self.settings.use_programs and (boxes := sum(len(own or ()) for own in boxes_of(train))):
+            taken += f" and {boxes:,} boxes"
         if not rare:
             return f"{taken}. No answer is left out"
         return (
@@ -267,7 +310,7 @@ class QuestionPreprocessor(Preprocessor[NMNSettings, Question]):
         )
 
     def _unknown_outputs(self, train: Split[Question]) -> list[str]:
-        classes, as_typed = AnswerClasses(self.vocabularies["answers"]), train.origin.as_typed
+        classes, as_typed = self._classes, train.origin.as_typed
         answers = commonest_answers(_all_answers(train), self.settings.max_answers, as_typed)
         return [answer for answer in answers if classes.place(answer, as_typed) is None]
 

@@ -1,14 +1,15 @@
-"""A layout says which modules answer a question: a root over the `and` of some `find` leaves."""
+"""A layout says which modules answer a question: its program, or else a root over the `and` of some `find` leaves."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from vqa_enrich.errors import UserError, require_positive
 from vqa_enrich.limits import MAX_QUESTION_CHARACTERS
-
-DUMMY_LEAF = "thing"  # for a question with no word worth finding, such as "What is this?"
+from vqa_enrich.programs.steps import THING, Step
 
 Form = Literal["yes_no", "count", "open"]
+ParseStyle = Literal["program", "short", "longest"]
 
 
 @dataclass(frozen=True)
@@ -16,13 +17,15 @@ class LayoutSettings:
     """How a question's parse becomes a layout.
 
     Args:
-        parse: `short` keeps one leaf, or two in a yes/no question. `longest` keeps all.
-        max_leaves: The most leaves that a layout has.
-        measure: The questions whose root is `measure`. All others get `describe`.
+        parse: `program` gives a tree of modules, which needs `modules.open_vocabulary`. The others give flat layouts:
+            `short` keeps one leaf, or two in a yes/no question, and `longest` keeps all. A question that has no
+            program gets the longest.
+        max_leaves: The most leaves that a layout has. A question whose program needs more gets a flat layout.
+        measure: The questions whose flat root is `measure`. All others get `describe`.
     """
 
-    parse: Literal["short", "longest"] = "longest"
-    max_leaves: int = 6
+    parse: ParseStyle = "program"
+    max_leaves: int = 12
     measure: Literal["none", "yes_no", "count", "yes_no_and_count"] = "count"
 
     def __post_init__(self) -> None:
@@ -35,28 +38,43 @@ class Parse(NamedTuple):
     form: Form
     lemmas: list[str]  # the most telling first
     nouns: list[str]  # lemmas, and compounds such as "fire hydrant"
+    program: Step | None = None
+    affirmed: str = ""  # the question without its negation, if the program ends in `not`
+    strange_words: tuple[str, ...] = ()  # those that the dictionary lacks
 
 
 UNPARSED = Parse("open", [], [])  # for a model that uses neither
 
 
 class Layout(NamedTuple):
-    """A question's modules: a root, and the words that `find` looks for."""
+    """A question's modules. A flat layout has a root and the words that `find` looks for, and no program."""
 
     root: Literal["describe", "measure"]
     leaves: list[str]
+    program: Step | None = None
 
     def __str__(self) -> str:
+        if self.program:
+            return str(self.program)
         finds = ", ".join(f"find[{leaf}]" for leaf in self.leaves)
         return f"{self.root}({finds})" if len(self.leaves) == 1 else f"{self.root}(and({finds}))"
 
 
-def make_layout(parse: Parse, settings: LayoutSettings) -> Layout:
-    keep = settings.max_leaves
+class Wording(NamedTuple):
+    """What an answer may have to quote from its question."""
+
+    layout: Layout
+    unknown_words: Sequence[str] = ()  # in neither the dictionary nor training
+
+
+def make_layout(parse: Parse, settings: LayoutSettings, runs_programs: bool = True) -> Layout:
+    keep, program = settings.max_leaves, parse.program
+    root: Literal["describe", "measure"] = "measure" if parse.form in settings.measure.split("_and_") else "describe"
+    if runs_programs and settings.parse == "program" and program and len(words := program.words()) <= keep:
+        return Layout(root, words or [THING], program)
     if settings.parse == "short":
         keep = min(keep, 2 if parse.form == "yes_no" else 1)
-    measured = parse.form in settings.measure.split("_and_")
-    return Layout("measure" if measured else "describe", parse.lemmas[:keep] or [DUMMY_LEAF])
+    return Layout(root, parse.lemmas[:keep] or [THING])
 
 
 def check_question(question: str) -> None:

@@ -1,12 +1,13 @@
-"""A question's dependency parse -> its form, the words that `find` should look for, and the nouns to look up.
+"""A question -> its program, the words of its flat layout, and the nouns to look up.
 
-spaCy often misreads short questions: in "Is the bus red?" it makes `red` the subject. So the tree only orders
-the words. No rule drops a word for its place in the tree.
+spaCy often misreads short questions: in "Is the bus red?" it makes `red` the subject. So its tree only orders
+the flat layout's words, and the program comes from a grammar of our own.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Sequence
+from functools import cached_property
 from importlib.metadata import version
 from itertools import pairwise
 from pathlib import Path
@@ -16,6 +17,8 @@ import msgspec
 
 from vqa_enrich.digests import file_digest
 from vqa_enrich.programs import pipeline
+from vqa_enrich.programs.dictionary import Dictionary
+from vqa_enrich.programs.grammar import Grammar
 from vqa_enrich.programs.layouts import Form, Parse
 from vqa_enrich.programs.rules import NEWEST_RULES, RuleSet
 from vqa_enrich.text import tokens
@@ -41,13 +44,30 @@ class Parser:
             "spacy": version("spacy"),
             "tokenizer": self._tokenizer,
             "rules": msgspec.to_builtins(self._rules),
-            "code": [file_digest(Path(source)) for source in (__file__, tokens.__file__)],
+            "code": [
+                file_digest(Path(source)) for source in (*sorted(Path(__file__).parent.glob("*.py")), tokens.__file__)
+            ],
         }
 
-    def parse(self, questions: Iterable[str]) -> list[Parse]:
+    def parse(self, questions: Sequence[str]) -> list[Parse]:
         texts = (tokens.standard_question(question, self._tokenizer).capitalize() for question in questions)
         documents = pipeline.load_pipeline(self._folder).pipe(texts, batch_size=256)
-        return [Parse(self._form(document), self._lemmas(document), self._nouns(document)) for document in documents]
+        return list(map(self._parse, questions, documents))
+
+    @cached_property
+    def grammar(self) -> Grammar:
+        return Grammar(self._rules.lexicon, Dictionary(pipeline.load_pipeline(self._folder)))
+
+    def _parse(self, question: str, document: Doc) -> Parse:
+        flat = Parse(self._form(document), self._lemmas(document), self._nouns(document))
+        if not self._rules.lexicon:
+            return flat
+        pieces = self.grammar.lexer.pieces(question, {token.lower_ for token in document if token.pos_ == "VERB"})
+        program = self.grammar.program(pieces)
+        affirmed = self.grammar.affirmed(question, pieces) if program and program.module == "not" else ""
+        return flat._replace(
+            program=program, affirmed=affirmed, strange_words=tuple(self.grammar.strange_words(pieces))
+        )
 
     def _form(self, question: Doc) -> Form:
         words = [token.lower_ for token in question]

@@ -4,9 +4,11 @@ from typing import Literal
 
 import msgspec
 
+from vqa_enrich.programs.lexicon import LEXICON
+
 
 class RuleSet(msgspec.Struct, frozen=True):
-    version: Literal[1]  # of the code that applies these lists: code that parses otherwise needs a new one
+    version: Literal[1, 2]  # of the code that applies these lists: code that parses otherwise needs a new one
     counting_phrases: list[str]
     question_words: list[str]
     auxiliaries: list[str]  # a yes/no question opens with one
@@ -15,6 +17,7 @@ class RuleSet(msgspec.Struct, frozen=True):
     postures: list[str]  # say nothing about where to look: "Where is the cat lying?" is about the cat
     pronouns: list[str]
     rank_of_tag: dict[str, int]  # the parts of speech that may be leaves, the lowest rank first
+    lexicon: dict[str, str] = {}  # the grammar's. Version 1 has none, and makes flat layouts only.
 
 
 def _words(text: str) -> list[str]:
@@ -38,4 +41,4 @@ FIRST_RULES = RuleSet(
     rank_of_tag={"NOUN": 0, "PROPN": 0, "ADJ": 1, "VERB": 1},
 )
 
-NEWEST_RULES = FIRST_RULES  # what a new model gets
+NEWEST_RULES = msgspec.structs.replace(FIRST_RULES, version=2, lexicon=LEXICON)  # what a new model gets

@@ -8,6 +8,7 @@ from torch.nn.functional import logsigmoid, relu
 
 from vqa_enrich.nmn.batch import times_own_image
 from vqa_enrich.nmn.recurrent import word_vectors
+from vqa_enrich.text.vocabulary import PAD
 from vqa_enrich.vision.text_space import TextSpace
 
 _FIRST_SHARPNESS = 1.5  # logits for each standard deviation by which a cell matches better than the others
@@ -58,10 +59,16 @@ class OpenFind(nn.Module):
         self.correct = nn.Linear(width, 1)
         self.sharpness = nn.Linear(width, 1)
 
-    def forward(self, cells: Tensor, image: Tensor, queries: Tensor, matches: Tensor) -> Tensor:
+    def forward(self, cells: Tensor, image: Tensor, queries: Tensor, leaves: Leaves) -> Tensor:
         """Takes the leaves' `queries` [questions, leaves, width], and gives logits [questions, leaves, cells]."""
+        matches = leaves.cell_matches
         contrast = (matches - matches.mean(2, keepdim=True)) / (matches.std(2, correction=0, keepdim=True) + 1e-3)
         projected = self.project(cells)
-        projected = (projected + self.positions.to(projected.dtype)).index_select(0, image)
-        correction = self.correct(relu(projected.unsqueeze(1) + queries.to(projected.dtype).unsqueeze(2))).squeeze(3)
+        projected, words = projected + self.positions.to(projected.dtype), queries.to(projected.dtype)
+        if cells.is_cpu:  # most leaves are padding, but a GPU would have to tell the host which
+            real = (leaves.ids != PAD).nonzero(as_tuple=True)
+            hidden = relu(projected.index_select(0, image[real[0]]) + words[real].unsqueeze(1))
+            correction = torch.zeros_like(matches).index_put(real, self.correct(hidden).squeeze(2).float())
+        else:
+            correction = self.correct(relu(projected[image].unsqueeze(1) + words.unsqueeze(2))).squeeze(3)
         return (_FIRST_SHARPNESS + self.sharpness(relu(queries))) * contrast + correction + _PRIOR_LOGIT

@@ -37,11 +37,17 @@ class SoftAnd(nn.Module):
         self.read_matches, self.presence = nn.Linear(_STATISTICS, find_width), nn.Linear(find_width, find_width)
         self.report, self.yes = nn.Linear(2 * find_width, width), nn.Linear(2 * find_width, 1)
 
-    def forward(self, logits: Tensor, queries: Tensor, leaves: Leaves) -> Intersection:
-        """Takes `find`'s logits [questions, leaves, cells] and its queries [questions, leaves, find width]."""
+    def forward(
+        self, logits: Tensor, queries: Tensor, leaves: Leaves, focus: Tensor, is_anchor: Tensor
+    ) -> Intersection:
+        """Takes `find`'s logits [questions, leaves, cells] and its queries [questions, leaves, find width].
+
+        A program's `focus` [questions, cells] stands in for the maps of its anchors, bool [questions, leaves].
+        """
         present, matches = (leaves.ids != PAD).unsqueeze(2), leaves.cell_matches
         maps = logsigmoid(logits) * _HIGHEST_POWER * self.power(relu(queries)).float().sigmoid() * present
-        joint = maps.sum(1, keepdim=True)
+        maps = maps.masked_fill(is_anchor.unsqueeze(2), 0)
+        joint = maps.sum(1, keepdim=True) + focus.unsqueeze(1)
         where_all_are = (joint.softmax(2) * matches).sum(2)
         where_the_others_are = ((joint - maps).softmax(2) * matches).sum(2)
         anywhere = (leaves.photo_matches, matches.amax(2), matches.mean(2), matches.std(2, correction=0))

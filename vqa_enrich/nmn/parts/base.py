@@ -1,11 +1,16 @@
 """The interface of a part of the module network."""
 
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor, nn
 
 from vqa_enrich.nmn.batch import NMNInput
+from vqa_enrich.nmn.interpreter import Results
+from vqa_enrich.nmn.modules.detect import Scene
+from vqa_enrich.nmn.readout import Reading
 from vqa_enrich.nmn.settings import NMNSettings
 from vqa_enrich.text.vocabulary import Vocabulary
 from vqa_enrich.vision.text_space import TextSpace
@@ -40,6 +45,9 @@ class Trace:
     question: Tensor  # [questions, question width]
     text_space: TextSpace | None
 
+    scene: Scene | None = None  # these three where the network has programs
+    results: Results | None = None
+    reading: Reading | None = None
     maps: Maps | None = None
     attended: Tensor | None = None  # [questions, channels]: the cells' average under the open modules' `and`
     yes: Tensor | None = None  # [questions, 1]: what they add to the logit of yes
@@ -57,6 +65,9 @@ class Trace:
     def pooled(self) -> Tensor:
         """[questions, channels]."""
         return self.features[self.batch.image, 0]
+
+    def full_precision(self) -> AbstractContextManager[Any]:
+        return torch.autocast("cpu" if self.features.is_meta else self.features.device.type, enabled=False)
 
 
 class Part(nn.Module):

@@ -69,8 +69,8 @@ class OpenExecutor(Part):
         queries = self.own_vectors(leaves.ids) + _TEXT_WEIGHT * self.from_text(leaves.vectors)
         queries = queries + self.ranks[: queries.shape[1]] + self.from_question(trace.question).unsqueeze(1)
 
-        found = self.find(cells, batch.image, queries, leaves.cell_matches)
-        attention, report, trace.yes = self.intersect(found, queries, leaves)
+        found = self.find(cells, batch.image, queries, leaves)
+        attention, report, trace.yes = self.intersect(found, queries, leaves, *self._focus(trace, leaves))
         described, trace.attended = self.describe(attention, cells, batch.image)
         trace.maps = Maps(logsigmoid(found), attention)
         return report + described + self.measure(attention, leaves.cell_matches[:, 0]) * batch.measured.unsqueeze(1)
@@ -78,3 +78,7 @@ class OpenExecutor(Part):
     def logits(self, trace: Trace, hidden: Tensor) -> Tensor:
         assert trace.yes is not None
         return trace.yes * self.is_yes
+
+    def _focus(self, trace: Trace, leaves: Leaves) -> tuple[Tensor, Tensor]:
+        """A map [questions, cells] that narrows the `and`, and the leaves [questions, leaves] that it stands in for."""
+        return torch.zeros_like(leaves.cell_matches[:, 0]), torch.zeros_like(leaves.ids, dtype=torch.bool)
