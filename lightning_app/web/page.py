@@ -55,7 +55,8 @@ def make_page(model: TrainedModel) -> gr.Blocks:
             return _said(message_for(error, Path(path).name)), ""
         best = explanation.answer
         caveat = "" if best.calibrated else ", which is not calibrated"
-        said = _said(f"{question} Answer: {best.answer}, with {percent(best.confidence)} confidence{caveat}.")
+        doubts = "".join(f" {doubt}" for doubt in best.doubts)
+        said = _said(f"{question} Answer: {best.answer}, with {percent(best.confidence)} confidence{caveat}.{doubts}")
         return said, render("explanation_part.html", explanation=explanation)
 
     title = "Ask about a photo" if model.answers_questions else "Caption a photo"

@@ -48,7 +48,10 @@ def test_a_shuffled_table_keeps_its_order_and_encodes_each_photo_once(cli, vqa, 
     answers = lines(cli("ask", vqa, "--table", table, "--json").ok())
     assert sum(encoded) == 24
     assert [[line["image"], line["question"]] for line in answers] == [row[:2] for row in rows]
-    assert " ".join(answers[0]) == "image question answer confidence alternatives layout caption articles calibrated"
+    assert (
+        " ".join(answers[0])
+        == "image question answer confidence alternatives layout caption articles calibrated doubts"
+    )
     for line in answers[::9]:
         alone = model.ask(own_copy / line["image"], line["question"])
         assert (line["answer"], line["layout"], line["caption"]) == (alone.answer, alone.layout, alone.caption)
@@ -173,7 +176,7 @@ def test_an_explanation_is_of_the_answer_that_ask_gives(model):
     photo = scenes.draw([scenes.Figure("red", "square", 56, 56, 40)]).resize((600, 200))
     why = model.explain(photo, QUESTIONS[2])
     assert why.answer == model.ask(photo, QUESTIONS[2])
-    assert [module.module for module in why.maps] == ["find[square]", "find[red]", "and"]
+    assert [module.module for module in why.maps] == ["find[square]", "filter[red]", "exist"]
     assert all(module.attention.sum() == pytest.approx(1) for module in why.maps)
     assert why.maps[0].over(why.photo).size == (560, 187)
     assert " ".join(word for word, _ in why.caption_words) == why.answer.caption

@@ -49,7 +49,7 @@ def test_the_python_interface(cli, vqa, photos):
     assert model.caption([photos[0], Image.open(photos[1])]) == [model.caption(str(path)) for path in photos[:2]]
     assert model.caption([]) == []
     answer = model.ask(Image.open(photos[0]), "What color is the circle?")
-    assert answer.layout == "describe(find[circle])"
+    assert answer.layout == "describe[color](find[circle])"
     assert cli("ask", vqa, photos[0], "What color is the circle?").out == f"{answer.answer}\n"
     confidences = [answer.confidence, *(alternative.confidence for alternative in answer.alternatives)]
     assert confidences == sorted(confidences, reverse=True) and 0.5 < sum(confidences) <= 1.001
@@ -67,7 +67,7 @@ def test_the_command_line_wins_over_saved_settings_or_says_why_not(evaluate, cap
     run = evaluate("predict", captioner, "--config", data_config("coco"), "--model.network.search.max_words=2")
     assert {len(row["caption"].split()) for row in json.loads(Path(run.ok().out.strip()).read_text())} <= {1, 2}
     error = evaluate("validate", vqa, "--model.network.layout.parse=short").error()
-    assert "trained with network.layout.parse=longest" in error
+    assert "trained with network.layout.parse=program" in error
 
 
 def test_a_changed_encoder_is_refused(cli, fit, make_encoder, photos, tmp_path):
@@ -168,7 +168,7 @@ def test_no_class_that_a_checkpoint_names_is_imported(evaluate, vqa, tmp_path, m
 
 def test_a_checkpoint_parses_by_its_own_rules_and_takes_no_default(vqa, photos, tmp_path):
     entries = torch.load(vqa)
-    entries["vqa_enrich"]["rules"]["never_leaves"].append("circle")
+    entries["vqa_enrich"]["rules"]["lexicon"]["filler"] += ", circle"
     torch.save(entries, tmp_path / "other.ckpt")
     layouts = [
         vqa_enrich.load(path).ask(photos[0], "Is the circle red?").layout for path in (vqa, tmp_path / "other.ckpt")

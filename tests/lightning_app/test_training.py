@@ -154,7 +154,7 @@ def test_the_demo_ends_with_an_answer(cli, tiny_config, bert, tmp_path, monkeypa
     short = json.loads(tiny_config.read_text()) | {"trainer": {"max_epochs": 1, "limit_train_batches": 3}}
     (tmp_path / "short.yaml").write_text(json.dumps(short))
     lines = cli("demo", "--folder", tmp_path, "--config", tmp_path / "short.yaml").ok().out.splitlines()
-    question = lines[-4].removeprefix("Question: ")
+    question = next(line.removeprefix("Question: ") for line in lines if line.startswith("Question: "))
     assert lines[-1].split()[:2] == [
         "Answer:",
         cli("ask", tmp_path / "vqa.ckpt", tmp_path / "scene.png", question).out[:-1],

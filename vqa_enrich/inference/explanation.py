@@ -25,8 +25,8 @@ class ModuleMap(NamedTuple):
 
     module: str  # such as find[bus]
     attention: np.ndarray  # [rows, columns], whose sum is 1
-    words: str  # such as "Looking for the bus"
-    strength: float | None  # how surely a program's step found something, or reached its result
+    words: str = ""  # such as "Looking for the bus"
+    strength: float | None = None  # how surely a program's step found something, or reached its result
 
     @property
     def place(self) -> str:

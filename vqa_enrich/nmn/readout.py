@@ -23,9 +23,9 @@ class Reading(NamedTuple):
 
 
 class Readout(nn.Module):
-    """A mixture of two answers: the classifier's, and one among the program's outcomes, such as yes and no.
+    """Shares the probability between the program's outcomes, such as yes and no, and the classifier's other answers.
 
-    The first is for questions that a data set answers otherwise than their form suggests: "How many?" with "lots".
+    Those are for questions that a data set answers otherwise than their form suggests: "How many?" with "lots".
     """
 
     say: Tensor
@@ -54,9 +54,10 @@ class Readout(nn.Module):
         trust = trust.masked_fill(verdict == Verdict.NONE, NEVER).unsqueeze(1)
         chosen = logsigmoid(trust) + joint.masked_fill(is_void, NEVER).log_softmax(1)
         spare = logits.shape[1]  # a column for the outcomes that are no answer
-        spread = logits.new_full((len(logits), spare + 1), NEVER).scatter(1, places.where(is_known, spare), chosen)
+        columns = places.where(is_known & (verdict != Verdict.NONE).unsqueeze(1), spare)
+        others = pad(logits, (0, 1)).scatter(1, columns, NEVER)[:, :spare].log_softmax(1) + logsigmoid(-trust)
         return Reading(
-            torch.logaddexp(logsigmoid(-trust) + logits.log_softmax(1), spread[:, :spare]),
+            pad(others, (0, 1)).scatter(1, columns, chosen)[:, :spare],
             chosen.masked_fill(outcomes != NEW_ANSWER, NEVER)[:, :options],
             scores.masked_fill(is_void, NEVER).log_softmax(1),
         )

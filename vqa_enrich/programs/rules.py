@@ -7,7 +7,7 @@ import msgspec
 from vqa_enrich.programs.lexicon import LEXICON
 
 
-class RuleSet(msgspec.Struct, frozen=True):
+class RuleSet(msgspec.Struct, frozen=True, omit_defaults=True):
     version: Literal[1, 2]  # of the code that applies these lists: code that parses otherwise needs a new one
     counting_phrases: list[str]
     question_words: list[str]

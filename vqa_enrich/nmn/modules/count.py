@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import one_hot
 
-from vqa_enrich.nmn.modules.things import DENSITY, THERE, highest, log_not
+from vqa_enrich.nmn.modules.things import DENSITY, THERE, log_not
 from vqa_enrich.programs.steps import MAX_NUMBER
 
 NUMBERS = MAX_NUMBER + 1
@@ -25,7 +25,7 @@ class Count(nn.Module):
         self.precision = nn.Parameter(torch.zeros(()))
 
     def forward(self, things: Tensor) -> Tensor:
-        some = highest(things[:, THERE]).unsqueeze(1)
+        some = things[:, THERE].amax(1).unsqueeze(1)
         precision = _LEAST_PRECISION + (_PACE * self.precision).exp()
         closeness = -precision * ((self.logarithms - log_total(things).unsqueeze(1)).square() + _SMOOTH).sqrt()
         return torch.cat([log_not(some), some + closeness.log_softmax(1)], 1)
@@ -33,7 +33,7 @@ class Count(nn.Module):
 
 def log_total(things: Tensor) -> Tensor:
     """The logarithm of how many there are, if there are any: [steps]."""
-    return things[:, DENSITY].logsumexp(1) - highest(things[:, THERE])
+    return things[:, DENSITY].logsumexp(1) - things[:, THERE].amax(1)
 
 
 def number(value: Tensor) -> Tensor:

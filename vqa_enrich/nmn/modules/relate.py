@@ -7,14 +7,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import logsigmoid
 
-from vqa_enrich.nmn.modules.things import THERE, cell_centres, highest, log_not, region, whereabouts
+from vqa_enrich.nmn.modules.things import THERE, cell_centres, log_not, region, whereabouts
 from vqa_enrich.nmn.plans import INVERSE_VERB, VERB
 from vqa_enrich.programs.steps import PLACES, RELATIONS
 
-PACE = 10  # these weights are logits, and a short training must be able to turn one round
+PACE = 40  # these weights are logits, and a short training must be able to turn one round
 _SURE = 4  # the logit of a cell that plainly fits
 _STEEPNESS = 20  # logits across the photo
-_TERMS = 6
+_TERMS = 8
 _CONVERSES = {"right": "left", "below": "above", "behind": "front"}  # each has the other's kernel, turned round
 
 
@@ -33,7 +33,8 @@ class Relate(nn.Module):
         x, y = cell_centres(side) * side / grid
         columns, lines = (grid * (axis.unsqueeze(1) - axis) + grid - 1 for axis in cell_centres(grid))
         distances = x.hypot(y)
-        terms = [torch.ones_like(x), (8 * x).tanh(), (8 * y).tanh(), x.abs(), y.abs(), (-6 * distances).exp()]
+        terms = [torch.ones_like(x), (8 * x).tanh(), (8 * y).tanh(), (-6 * distances).exp()]
+        terms += [(12 * (axis.abs() - reach)).sigmoid() for axis in (x, y) for reach in (0.2, 0.5)]
         self.register_buffer("offset_of_pair", (lines * side + columns).round().long(), persistent=False)
         self.register_buffer("first_logits", _geometry(x, y), persistent=False)
         self.register_buffer("terms", torch.stack(terms), persistent=False)
@@ -60,7 +61,7 @@ class Relate(nn.Module):
         kernel = kernel - 4 * decay * self.distances
         pairs = kernel.index_select(1, self.offset_of_pair.flatten()).unflatten(1, self.offset_of_pair.shape)
         of_the = (pairs.exp() @ whereabouts(anchors).unsqueeze(2)).squeeze(2).clamp(min=1e-20).log()
-        of_any = highest(pairs + anchors[:, THERE].unsqueeze(1))
+        of_any = (pairs + anchors[:, THERE].unsqueeze(1)).max(2).values
         there = torch.where(is_single.unsqueeze(1), of_the, of_any)
         return region(there + exclusion / 4 * log_not(anchors[:, THERE] - 0.1))
 

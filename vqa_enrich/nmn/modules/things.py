@@ -48,8 +48,8 @@ def complement(things: Tensor) -> Tensor:
 
 
 def exist(things: Tensor) -> Tensor:
-    """Whether any is there: [steps]."""
-    return log_odds(highest(things[:, THERE]))
+    """Whether any is there: [steps]. A soft maximum would spread each map over its neighbours in training."""
+    return log_odds(things[:, THERE].amax(1))
 
 
 def verify(things: Tensor, condition: Tensor) -> Tensor:
@@ -63,12 +63,6 @@ def both(one: Tensor, other: Tensor) -> Tensor:
 
 def either(one: Tensor, other: Tensor) -> Tensor:
     return -both(-one, -other)
-
-
-def highest(logarithms: Tensor) -> Tensor:
-    """The maximum of the last axis. Its gradient is shared among the close rivals, or a wrong best would stay best."""
-    total = logarithms.logsumexp(-1)
-    return total + (logarithms.amax(-1) - total).detach()
 
 
 def log_not(log_probability: Tensor) -> Tensor:
