@@ -68,7 +68,7 @@ def main(root: str, temperatures: list[float]) -> None:
     for source, captions in sources.items():
         held = [question for question, holds in holding(val, captions).items() if holds]
         print(f"{source} holds the answer of {len(held) / len(val.items):.1%} of all validation questions")
-        for row in ("no_captions", "default"):
+        for row in ("flat_no_captions", "flat"):
             runs = map(read_answer_results, RUNS.glob(f"{row}_?/predict/results.json"))
             if credits := [credit(answers[q.id], q.answers) for answers in runs for q in held]:
                 print(f"  {row} gets {fmean(credits):.1%} of those")

@@ -41,18 +41,23 @@ def paper(name: str, *args: str, recipe: str = "", captioner: str | None = None,
     return Row(name, "vqa1", recipe or name, (*SHORT, *args), captioner, against)
 
 
+_NETWORK = "--model.network."
+FLAT = (f"{_NETWORK}layout.parse=longest", f"{_NETWORK}layout.max_leaves=6")
+NO_MODULES, NO_CAPTIONS = f"{_NETWORK}read_cells=none", f"{_NETWORK}use_caption=false"
 ABLATIONS = {
     "default": (),
-    "no_image": ("read_cells=none", "use_whole_image=false", "match_answers=false", "use_caption=false"),
-    "no_modules": ("read_cells=none",),
-    "no_captions": ("use_caption=false",),
-    "with_knowledge": ("use_knowledge=true",),
+    "no_boxes": ("--data.boxes=false",),
+    "flat": FLAT,
+    "no_image": (NO_MODULES, f"{_NETWORK}use_whole_image=false", f"{_NETWORK}match_answers=false", NO_CAPTIONS),
+    "no_modules": (NO_MODULES,),
+    "flat_no_captions": (*FLAT, NO_CAPTIONS),
+    "flat_with_knowledge": (*FLAT, f"{_NETWORK}use_knowledge=true"),
 }
 
 
 def seeds_of(name: str) -> list[Row]:
-    args = tuple(f"--model.network.{setting}" for setting in ABLATIONS[name])
-    captioner = None if "use_caption=false" in ABLATIONS[name] else "coco_default"
+    args = ABLATIONS[name]
+    captioner = None if NO_CAPTIONS in args else "coco_default"
     also_on = "vqa2" if name == "default" else None
     return [
         Row(

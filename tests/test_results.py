@@ -15,7 +15,7 @@ def test_every_recipe_has_a_result_with_its_present_settings():
 
 @pytest.mark.parametrize(
     ("recipe", "stale", "fresh"),
-    [("vqa/nmn", "nmn_measure", "default_0"), ("captioner/default", "default_0", "no_captions_0")],
+    [("vqa/nmn", "nmn_measure", "default_0"), ("captioner/default", "default_0", "no_image_0")],
 )
 def test_an_edit_to_a_base_or_a_captioner_makes_a_row_stale(tmp_path, monkeypatch, recipe, stale, fresh):
     monkeypatch.setattr(recipes, "CONF", shutil.copytree(recipes.CONF, tmp_path / "conf"))

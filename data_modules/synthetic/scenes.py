@@ -67,7 +67,7 @@ def questions(scene: list[Figure], rng: random.Random) -> list[SceneQuestion]:
             SceneQuestion(f"Is there a {color} {shape}?", "yes", "yes/no", "is there a"),
             SceneQuestion(f"Is there a {other} {shape}?", "no", "yes/no", "is there a"),
         ]
-    return asked + _about_two(*rng.sample(scene, 2), rng) if scene[1:] else asked
+    return asked + _about_two(scene[0], scene[1], rng) if scene[1:] else asked
 
 
 def _about_two(one: Figure, other: Figure, rng: random.Random) -> list[SceneQuestion]:

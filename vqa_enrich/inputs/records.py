@@ -44,7 +44,7 @@ class Box(NamedTuple):
     height: float
 
 
-Boxes = Mapping[str, Sequence[Box]]  # by a photo's public name. Each has all its things of any category that one has.
+Boxes = Mapping[str, list[Box]]  # by a photo's public name. Each has all its things of any category that one has.
 
 Item = TypeVar("Item", str, Question)  # a caption or a question
 

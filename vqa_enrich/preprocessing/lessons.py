@@ -40,7 +40,7 @@ _OTHER_NAMES = {
 def boxes_of(split: Split[Question]) -> list[list[Box] | None]:
     """Each photo's, or None where it was not labelled. Those of other photos than the split's go no further."""
     boxes = split.origin.boxes()
-    return [list(boxes[name]) if (name := photo.public_name) in boxes else None for photo, _ in split.examples]
+    return [boxes.get(photo.public_name or "") for photo, _ in split.examples]
 
 
 def names_of(categories: Iterable[str], spell: Callable[[str], str]) -> dict[str, list[str]]:
@@ -70,7 +70,7 @@ class BoxLessons:
     def batch(self, photos: np.ndarray) -> Lessons:
         """The draw follows from the batch, so that a resumed run repeats it."""
         members = self._fits[:, self._categories.padded(photos).numpy()].transpose(1, 0, 2)
-        present, rng = members.any(2), np.random.default_rng(photos)
+        present, rng = np.asarray(members.any(2)), np.random.default_rng(photos)
         # A fork is harder to rule out beside a plate than beside a zebra.
         likely = (present[:, :, None] * self._company).max(1) + 0.02
         waits = rng.exponential(size=present.shape) / (np.where(present, 1, likely) * self._shares + 1e-9)

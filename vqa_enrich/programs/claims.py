@@ -44,6 +44,8 @@ class Claims:
                 return self._existence(rest)
             case [("this", _, _), following, *rest] if following.kind != "word" or not rest:
                 return self._existence([following, *rest])
+            case [("this", _, _), *rest] if {piece.kind for piece in rest} == {"word"} and rest[-1].is_plural:
+                return self._existence(rest)  # "Are these ripe bananas?"
             case [("no" | "number", _, _), *_]:
                 return self._existence(pieces)
         split = self._start_of_predicate(pieces)
@@ -98,6 +100,13 @@ class Claims:
                 sides = self._count(rest), step("number", number)
                 opposite = {"at least": "fewer", "at most": "more"}.get(amount)
                 return negated(step("compare", opposite, *sides)) if opposite else step("compare", amount, *sides)
+        if (
+            (i := first(pieces, "amount"))
+            and pieces[i - 1].text in ("have", "has")
+            and first(pieces, "number") is not None
+        ):
+            owner = [Piece("relation", "of", "of"), *pieces[: i - 1]]  # "the giraffe have only one horn"
+            return self._amounts([*pieces[i:], *owner])
         cut = first(pieces, "than", "as") or first(pieces, "amount", start=1) or first(pieces, "and")
         # "Is the number of cats greater than the number of dogs?"
         larger = {"bigger": "more", "top": "more", "smaller": "fewer", "bottom": "fewer"}
@@ -145,11 +154,14 @@ class Claims:
         ]
         last = len(pieces) - 1
         signs = (
-            lambda i, piece, before: piece.kind in ("be", "do", "not"),
+            lambda i, piece, before: piece.kind in ("be", "do", "not") or piece.text == "have",
             lambda i, piece, before: i < last and pieces[i + 1].kind == "than" and before.kind != "verb",
             lambda i, piece, before: piece.kind == "a" and before.kind in ("word", "place"),
             lambda i, piece, before: i == last and before.kind in ("word", "place") and self._is_adjective(piece),
-            lambda i, piece, before: piece.kind in ("verb", "without") or piece.text in ("have", "has"),
+            lambda i, piece, before: piece.kind in ("verb", "without", "aspect") or piece.text in ("have", "has"),
+            lambda i, piece, before: (
+                i < last and before.kind == "word" and pieces[i + 1].kind == "relation" and self._is_adjective(piece)
+            ),
             lambda i, piece, before: piece.kind == "relation" and piece.value in _SPATIAL,
             lambda i, piece, before: piece.kind == "relation" and piece.value != "of",
             lambda i, piece, before: piece.kind == "word" and before.kind == "place",
@@ -159,7 +171,11 @@ class Claims:
         return next((found[0] for sign in signs for found in free if sign(*found)), None)
 
     def _is_adjective(self, piece: Piece) -> bool:
-        return piece.kind == "word" and (piece.value in self._attributes or self._dictionary.is_adjective(piece.text))
+        return piece.kind == "word" and (
+            piece.value in self._attributes
+            or piece.value in ("up", "down", "ready")
+            or self._dictionary.is_adjective(piece.text)
+        )
 
 
 def negated(claim: Step) -> Step:

@@ -17,6 +17,7 @@ class Dictionary:
             lemmatizer.lookups.get_table(f"lemma_{name}") for name in ("index", "exc", "rules")
         )
         self._words = {name: set(words[name]) for name in _CLASSES}
+        self.adjectives = self._words["adj"]
         self._function_words = pipeline.Defaults.stop_words
 
     def singular(self, word: str) -> str:

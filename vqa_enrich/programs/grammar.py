@@ -1,6 +1,6 @@
 """A question -> its program, if it fits a form: a claim to test, a count, a choice, or something to describe."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from contextlib import suppress
 
 from vqa_enrich.programs.claims import NEGATIONS, Claims
@@ -29,7 +29,7 @@ class Grammar:
         pieces = _in_usual_order(_without_tag(pieces))
         with suppress(NoForm):
             if _offers_a_choice(pieces):
-                return self._choice(find_options(pieces, self._classes["attribute"]))
+                return self._choice(find_options(pieces, self._classes["attribute"], self._dictionary.adjectives))
             return self._question(without(pieces, ","))
         return None
 
@@ -54,6 +54,8 @@ class Grammar:
             case [("side", _, _), *rest]:
                 sides = [[Piece("place", side, side)] for side in ("left", "right")]
                 return self._choice(Options(pieces, sides, []))
+            case [("where", _, _) as where, ("relation", "with", "has" | "have"), *rest]:
+                return self._question([where, Piece("be", "", "is"), *without(rest, "be")])
             case [("where" | "how" as kind, _, _), *rest] if (verb := first(rest, "be", "do")) is not None:
                 aspect = " ".join([kind, *(piece.text for piece in rest[:verb])])
                 subject = rest[verb + 1 : first(rest, "verb") if rest[-1].kind == "verb" else None]
@@ -83,6 +85,13 @@ class Grammar:
                 return quality, self._asked_about(rest)[1]
             case [("word", quality, _), ("word" | "the", _, _), *_] if quality in qualities and not counts:
                 return quality, self._asked_about(pieces[1:])[1]
+            case [("be", _, _), *rest, ("word", "like", _)]:
+                return "how", phrases.things(rest)
+            case [*rest, ("it", _, _), ("be", _, _)]:  # "What time it is?"
+                return self._asked_about(rest, counts)
+            case [("word", _, _), ("and" | "or", _, _), ("word", _, _), *rest] if counts:
+                both = phrases.things(pieces[:3], "any")
+                return "", phrases.narrowed(both, phrases.condition(rest)) if without(rest, "be") else both
         if (end := first(pieces, "aspect")) and (verb := first(pieces[:end], "be")) is not None:
             return pieces[end].value, phrases.things([*pieces[verb + 1 : end], *pieces[end + 1 :]])
 
@@ -103,7 +112,12 @@ class Grammar:
         if not has_subject:
             return "", phrases.narrowed(named or ANYTHING, phrases.condition(rest))
         is_quality = bool(name) and name[-1].value in qualities
-        if not is_quality and (gap := _start_of_gap(rest, is_due=pieces[verb].kind == "do", is_named=bool(name))):
+        is_whole = _ends_in_a_place(rest, self._classes["posture"])
+        if (
+            not is_quality
+            and not is_whole
+            and (gap := _start_of_gap(rest, is_due=pieces[verb].kind == "do", is_named=bool(name)))
+        ):
             missing = phrases.left_open(phrases.things(rest[:gap]), rest[gap:])
             return "", step("and", "", named or ANYTHING, missing)
         if counts:
@@ -166,6 +180,17 @@ def _stranded(pieces: Pieces) -> Pieces:
     while pieces and pieces[-1].kind in ("relation", "be", "verb"):
         pieces = pieces[:-1]
     return pieces
+
+
+def _ends_in_a_place(pieces: Pieces, postures: Set[str]) -> bool:
+    """As "the man standing near the bus" does, which lacks no object."""
+    verb = first(pieces, "verb")
+    following = [piece.kind for piece in pieces[(verb or 0) + 1 :][:2]]
+    return (
+        verb is not None
+        and pieces[verb].value in postures
+        and following in (["relation", kind] for kind in ("the", "a", "word"))
+    )
 
 
 def _start_of_gap(pieces: Pieces, is_due: bool, is_named: bool) -> int | None:

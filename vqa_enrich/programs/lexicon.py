@@ -27,8 +27,9 @@ LEXICON: dict[str, str] = {
     "filler": f"in/of/on/within/from/inside this/the/that? {_PHOTO}, here, please, visible, shown, pictured, depicted, "
     "present, seen, found, located, positioned, situated, placed, displayed, currently, actually, really, somewhere, "
     "anywhere, directly, immediately, just, also, altogether, overall, in total/all/size/sight, approximately, "
-    "already, still, yet, ever, now, right now, most? likely, be seen, in color/colour, colored/coloured, "
-    "either, at all, very, slightly, or not, yes or no, true or false, can/could be seen/found/spotted/counted, "
+    "already, still, yet, ever, now, right now, most? likely, be seen, considered, "
+    "taking place, in color/colour, colored/coloured, either, at all, very, too, together, "
+    "slightly, or not, yes or no, true or false, can/could be seen/found/spotted/counted, "
     "to be, can/could you please? tell/say me? if/whether?, tell me if/whether?, i wonder if/whether, "
     "is it true/correct/so that, is it the case that, would you say that?, do you think/know that/if/whether?",
     "what": "what/which, which one/ones, which of the/these? two?, which of these/them",
@@ -67,7 +68,7 @@ LEXICON: dict[str, str] = {
     "relation:above": "above/over/overhead, up/high above",
     "relation:below": "below/beneath/underneath, down below",
     "relation:under": "under",
-    "relation:front": "in/at? the? front/infront of, infront, before, ahead of",
+    "relation:front": "front of, in/at the? front/infront of, infront of, infront, before, ahead of",
     "relation:behind": "behind, in/at the? back of",
     "relation:on": "on/upon/onto/atop, on/at? the? top of",
     "relation:in": "in/into/within, inside of?, in/at the middle/center/centre of",
@@ -99,19 +100,21 @@ LEXICON: dict[str, str] = {
     "rank:shorter": "shorter/shortest",
     "rank:wider": "wider/widest/broader/longer/longest",
     "rank:narrower": "narrower/narrowest/thinner/thinnest",
-    "aspect:material": "made of/from, made out/up of",
+    "aspect:material": "made of/from, made out/up of/off",
     "aspect:action": "doing",
     "aspect:name": "called/named",
     "word:thing": "thing/things/object/objects/item/items/anything/something/ones",
     "word:man": "he/him",
     "word:woman": "she",
+    "word:viewer": "you/me",
     "word:person": "someone/somebody/anyone/anybody/everyone/everybody/people",
     "word:right hand": "his/her/their right hand",
     "word:left hand": "his/her/their left hand",
+    "word:front": "the front",
     "word:on": "turned/switched on",
     "word:off": "turned/switched off",
     # No module answers these, so their questions get the flat layout.
-    "other": "why/when/whose/whom/if/because/while/same/different/similar/much/you/we/i/so/enough/too, instead of",
+    "other": "why/when/whose/whom/if/because/while/same/different/similar/much/we/i/so/enough, instead of",
     # The rest are classes of plain words.
     "attribute": "red/green/blue/yellow/black/white/brown/gray/grey/orange/pink/purple/cyan/beige/silver/gold/tan/"
     "big/large/small/little/tiny/tall/short/long/round/wooden/metal/metallic/rubber/shiny/matte/plastic/dark/bright",
@@ -131,6 +134,6 @@ LEXICON: dict[str, str] = {
     "license plate, clock tower, palm/christmas tree, bow tie, ski pole/lift, surf/skate/snow/cutting board, "
     "tooth brush, night stand, book shelf, washing/coffee/fax machine, coffee maker, light switch/bulb, "
     "train station/track, bus stop, life jacket/vest, wet suit, tank top, stuffed animal/toy, black and white, "
-    "time of day/year, double decker, power line, "
+    "time of the? day/year, double decker, power line, "
     " video game, home plate, orange juice, microwave/toaster oven, motor bike/cycle",
 }

@@ -22,7 +22,7 @@ class Options(NamedTuple):
         return list(map(_answer, self.options))
 
 
-def find_options(pieces: Pieces, attributes: Set[str]) -> Options:
+def find_options(pieces: Pieces, attributes: Set[str], adjectives: Set[str]) -> Options:
     """The last option follows "or", and the others are taken to be built like it."""
     joint = max(i for i, piece in enumerate(pieces) if piece.kind == "or")
     before, following = (
@@ -41,7 +41,9 @@ def find_options(pieces: Pieces, attributes: Set[str]) -> Options:
         length = len(following)
     elif model.kind == "word":
         length = next((i for i, p in enumerate(following) if p.kind not in ("word", *_ARTICLES)), len(following)) or 1
-        if model.value in attributes and following[0].value in attributes:  # "a red or blue bus"
+        if all(
+            piece.value in attributes or piece.value in adjectives for piece in (model, following[0])
+        ):  # "a red or blue bus"
             length = 1
     else:
         length = 1 + (following[0].kind in _ARTICLES)

@@ -45,7 +45,7 @@ class Parser:
             "tokenizer": self._tokenizer,
             "rules": msgspec.to_builtins(self._rules),
             "code": [
-                file_digest(Path(source)) for source in (*sorted(Path(__file__).parent.glob("*.py")), tokens.__file__)
+                file_digest(source) for source in (*sorted(Path(__file__).parent.glob("*.py")), Path(tokens.__file__))
             ],
         }
 

@@ -51,6 +51,8 @@ class Phrases:
         match pieces:
             case [("what" | "who" | "be" | ",", _, _), *rest] if rest:
                 return self.condition(rest)
+            case [("aspect", "material", _), *rest]:
+                return self.things(rest, "any")
             case [("not", _, _), *rest]:
                 return step("not", "", self.condition(rest))
             case [("without", _, _), *rest]:
@@ -66,7 +68,7 @@ class Phrases:
             case [("verb", verb, _), ("relation" | "place" as kind, link, _), *rest]:
                 if verb in self._classes["posture"]:
                     return self.condition(pieces[1:])
-                if kind == "relation" and link in ("at", "with", "of"):
+                if kind == "relation" and (link in ("at", "with", "of") or pieces[1].text == "by"):
                     return step("relate", verb, self.things(rest, "any")) if rest else step("find", verb)
                 return step("filter", verb, self.condition(pieces[1:]))
             case [("verb", verb, _), *rest]:

@@ -15,6 +15,7 @@ _LONGEST_PHRASE = 8
 _NUMBERS = "zero one two three four five six seven eight nine ten eleven twelve"
 _NUMBER_OF = {word: str(n) for n, word in enumerate(_NUMBERS.split())} | {str(n): str(n) for n in range(MAX_NUMBER)}
 _PAUSE = regex.compile(r"(?<!\d),|,(?!\d)|[:;?\u2013\u2014]| - ")
+_INTENTS = ("going", "about", "trying", "attempting", "ready", "preparing", "waiting", "need", "want", "able")
 _PARTICLES = ("up", "down", "out", "onto")  # "holding up" is holding
 _BEFORE_A_NOUN = ("the", "a", "no", "number", "how many", "relation", "'s")
 
@@ -32,6 +33,7 @@ class Piece(NamedTuple):
 
 
 Pieces = list[Piece]
+_NOTHING = Piece("", "", "")
 
 
 class Lexer:
@@ -48,7 +50,7 @@ class Lexer:
         """`tagged_verbs` are those of a tagger, which settle only what a word's ending leaves open."""
         pieces: Pieces = []
         for clause in _PAUSE.split(question):
-            if found := list(self._clause(tokenize(clause))):
+            if found := list(self._clause(tokenize(clause.replace("(s)", "s")))):
                 pieces += [Piece(",", "", "")] * bool(pieces) + found
         return self._with_verbs(pieces, tagged_verbs)
 
@@ -62,7 +64,7 @@ class Lexer:
             filler = _longest(tokens, self.classes["filler"])
             kept, tokens = kept + tokens[: not filler], tokens[filler or 1 :]
         while kept:
-            plain = [word if word in ("and", "of") else self._dictionary.singular(word) for word in kept[:3]]
+            plain = [word if word in ("and", "of") else self._dictionary.singular(word) for word in kept[:4]]
             compound, phrase = _longest(plain, self.classes["compound"]), _longest(kept, self._phrases.keys())
             length = max(compound, phrase, 1)
             text, kept = " ".join(kept[:length]), kept[length:]
@@ -81,37 +83,46 @@ class Lexer:
     def _with_verbs(self, pieces: Pieces, tagged: Set[str]) -> Pieces:
         """Also settles the words that can be of two kinds."""
         settled: Pieces = []
-        awaits_verb = False  # as after "does"
-        for piece, following in zip(pieces, [*pieces, Piece("", "", "")][1:], strict=True):
-            before = settled[-1] if settled else Piece("", "", "")
-            if before.kind == "verb" and piece.text in _PARTICLES:
+        awaits_verb = is_infinitive = False  # as after "does", and after "about to"
+        for piece, following in zip(pieces, [*pieces, _NOTHING][1:], strict=True):
+            before = settled[-1] if settled else _NOTHING
+            if piece.text in _PARTICLES and (before.kind == "verb" or (piece.text == "out" and not following.kind)):
                 continue
             if piece.text == "to" and following.text in tagged and following.text == following.value:
-                piece = piece._replace(kind="other")  # no module reads an infinitive
-            elif piece.kind == "'s" and before.kind != "word":
-                piece = piece._replace(kind="be")
-            elif piece.kind == "this" and piece.text == "that" and before.kind == "word":
-                piece = piece._replace(kind="what")
-            elif piece.text == "one" and before.kind in ("word", "the", "this", "rank", "place"):
-                piece = Piece("word", "thing", "one")
+                if is_infinitive := before.text in _INTENTS:
+                    settled.pop()
+                    continue
+                piece = piece._replace(kind="other")  # no module reads a purpose
+            elif is_infinitive:
+                piece, is_infinitive = piece._replace(kind="verb"), False
             elif piece.kind == "word" and " " not in piece.text and piece.text not in self.classes["noun"]:
-                verb = self._dictionary.verb(piece.text)
-                opens = before.kind in _BEFORE_A_NOUN or before.value in self.classes["attribute"]
-                follows_subject = (
-                    before._replace(kind="word")
-                    if before.kind == "do" and settled[1:] and settled[-2].kind == "word" and piece.text in tagged
-                    else before
-                )
-                if (
-                    verb
-                    and not opens
-                    and _is_verb(piece.text, verb, follows_subject, following, awaits_verb, piece.text in tagged)
-                ):
+                is_attribute = before.value in self.classes["attribute"] and not before.is_plural
+                verb = None if before.kind in _BEFORE_A_NOUN or is_attribute else self._dictionary.verb(piece.text)
+                if before.kind == "do" and settled[1:] and settled[-2].kind in ("word", "who") and piece.text in tagged:
+                    before = before._replace(kind="word")  # "How many people can eat it?"
+                if verb and _is_verb(piece.text, verb, before, following, awaits_verb, piece.text in tagged):
                     piece = Piece("verb", verb, piece.text)
+            else:
+                piece = _in_context(
+                    piece, before, following.text in tagged and not following.text.endswith(("s", "ing"))
+                )
             is_verb = piece.kind in ("verb", "be", "there") or piece.text == "have"
             awaits_verb = piece.kind == "do" or (awaits_verb and not is_verb)
             settled.append(piece)
         return settled
+
+
+def _in_context(piece: Piece, before: Piece, precedes_participle: bool) -> Piece:
+    """Of a function word."""
+    if (piece.kind == "'s" and before.kind != "word") or (piece.text in ("have", "has") and precedes_participle):
+        return Piece("be", "", piece.text)
+    if piece.text == "that" and before.kind == "word":
+        return piece._replace(kind="what")
+    if piece.text == "one" and before.kind in ("word", "the", "this", "rank", "place"):
+        return Piece("word", "thing", "one")
+    if piece.text in ("can", "inside", "outside") and before.kind in ("the", "a"):
+        return Piece("word", piece.text, piece.text)
+    return piece
 
 
 def _is_verb(word: str, verb: str, before: Piece, following: Piece, is_awaited: bool, is_tagged: bool) -> bool:
@@ -123,6 +134,10 @@ def _is_verb(word: str, verb: str, before: Piece, following: Piece, is_awaited: 
         return before.kind in ("word", "it", "not") and is_likely
     if word.endswith("s"):
         return before.kind in ("word", "what", "who") and following.kind in ("the", "a") and not is_awaited
+    if not word.endswith(("ed", "ing")):  # "stove" is also a past of "stave"
+        return is_tagged
+    if word.endswith("ed") and is_tagged and following.text.endswith("ing"):  # "finished eating"
+        return before.kind == "word"
     return following.kind != "word" or (word.endswith("ing") and before.kind not in ("this", "there", "what"))
 
 
