@@ -9,9 +9,9 @@ from vqa_enrich.nmn.modules.detect import Detections, Detector, Finds, Scene, So
 _PACE = 4
 _MISSING = -2.0  # the logit below which a thing is reported missing
 _ONE_IN = 3  # of the words, also looked for in another photo
-_AXES = 32
+_AXES = 128
 _LEAST_PHOTOS = 8
-_MARGIN = 1.2  # beyond the oddest 1% of photos like training's
+_MARGIN = 1.1  # beyond the oddest 1% of photos like training's, and more where there are few
 
 
 class Presupposition(nn.Module):
@@ -74,7 +74,7 @@ class Familiarity(nn.Module):
         rank = min(_AXES, len(photos) // 4, photos.shape[1] // 2)
         self.centres[slot], self.axes[slot] = photos.mean(0), 0
         self.axes[slot, :rank] = torch.linalg.svd(photos - photos.mean(0), full_matrices=False).Vh[:rank]
-        self.limits[slot] = _MARGIN * self._distances(pooled[1::2])[slot].quantile(0.99)
+        self.limits[slot] = (_MARGIN + 1 / len(photos)) * self._distances(pooled[1::2])[slot].quantile(0.99)
 
     def is_unfamiliar(self, pooled: Tensor) -> Tensor:
         """bool [photos]."""
