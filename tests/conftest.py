@@ -217,6 +217,7 @@ def fit_args(root, tiny_config, bert):
         "vqa": [
             "--model.network.width=64",
             "--model.network.question.width=32",
+            "--model.network.modules.find_width=32",
             f"--model.network.sentence.name={bert}",
         ],
     }

@@ -67,12 +67,12 @@ def questions(scene: list[Figure], rng: random.Random) -> list[SceneQuestion]:
             SceneQuestion(f"Is there a {color} {shape}?", "yes", "yes/no", "is there a"),
             SceneQuestion(f"Is there a {other} {shape}?", "no", "yes/no", "is there a"),
         ]
-    return asked + _about_two(scene[0], scene[1], rng) if scene[1:] else asked
+    return asked + _about_two(*scene[:2]) if scene[1:] else asked
 
 
-def _about_two(one: Figure, other: Figure, rng: random.Random) -> list[SceneQuestion]:
+def _about_two(one: Figure, other: Figure) -> list[SceneQuestion]:
     """Questions that need a relation, a negation or a choice."""
-    holds, fails = sides(one, other)
+    rng, (holds, fails) = random.Random(f"{one}{other}"), sides(one, other)
     colors, shape = rng.sample([one.color, other.color], 2), rng.choice([one.shape, other.shape])
     relation, color = rng.choice([holds, fails]), rng.choice([one.color, other.color])
     is_absent = (color, shape) not in [(one.color, one.shape), (other.color, other.shape)]

@@ -95,7 +95,18 @@ class Detector(nn.Module):
         return _WORD_PACE * self.own_vectors(ids) * (ids != UNKNOWN).unsqueeze(1)
 
     def forward(self, scene: Scene, sought: Sought) -> Detections:
-        image, ids, vectors = sought
+        if not sought.ids.is_cpu:
+            return self._detect(scene, *sought)
+        # A photo's questions share words. A GPU repeats the work sooner than it could tell the host which.
+        image, ids, _ = sought
+        places = torch.arange(len(ids))
+        words = ids.where(ids != UNKNOWN, self.own_vectors.num_embeddings + places)
+        distinct, row = (image * (words.max() + 1) + words).unique(return_inverse=True)
+        chosen = torch.empty_like(distinct).scatter_reduce_(0, row, places, "amin", include_self=False)
+        found = self._detect(scene, *(part[chosen] for part in sought))
+        return Detections(*(part.index_select(0, row) for part in found))
+
+    def _detect(self, scene: Scene, image: Tensor, ids: Tensor, vectors: Tensor) -> Detections:
         own = self.own(ids)
         matched = times_own_image(vectors.unsqueeze(1), scene.in_text_space, image)
         probed = times_own_image(self.probes(own).unflatten(1, (_PROBES, -1)), scene.in_context, image)
