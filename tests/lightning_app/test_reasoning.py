@@ -54,8 +54,8 @@ def test_an_unknown_word_and_an_unfamiliar_photo_are_doubted(cli, model, vqa, tm
 
 
 def test_a_thing_that_is_not_there_is_reported(model):
-    found, missing = model.ask(SCENE, ["What shape is the red object?", "What shape is the green object?"])
-    assert found.doubts == [] and missing.doubts == ["No green was found."] and missing.confidence <= 0.25
+    found, missing = model.ask(SCENE, ["What color is the square?", "What color is the triangle?"])
+    assert found.doubts == [] and missing.doubts == ["No triangle was found."] and missing.confidence <= 0.25
 
 
 def test_boxes_teach_by_default_and_only_those_of_training_images(vqa, root, tmp_path):

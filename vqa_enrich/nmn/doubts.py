@@ -23,7 +23,7 @@ class Presupposition(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.weights = nn.Parameter(torch.zeros(2, 6))  # for words that boxes have not taught, and for those they have
+        self.weights = nn.Parameter(torch.zeros(2, 7))  # for words that boxes have not taught, and for those they have
 
     def is_missing(self, finds: Finds) -> Tensor:
         """bool [finds]."""
@@ -45,8 +45,8 @@ class Presupposition(nn.Module):
         return total / counts.sum().clamp(min=1)
 
     def _logits(self, found: Detections, is_taught: Tensor) -> Tensor:
-        presence = found.presence.unsqueeze(1) / 2
-        signs = torch.cat([presence.clamp(max=0), presence.tanh(), found.matches, torch.ones_like(presence)], 1)
+        presence, peak = found.presence.unsqueeze(1) / 2, found.where.amax(1, keepdim=True) / 4
+        signs = torch.cat([presence.clamp(max=0), presence.tanh(), peak, found.matches, torch.ones_like(presence)], 1)
         return _PACE * (self.weights[is_taught] * signs.detach()).sum(1)
 
 
