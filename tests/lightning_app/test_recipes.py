@@ -160,7 +160,12 @@ def test_two_ranks_get_the_gradients_of_one(cli, on_ranks, recipe_args, few, tmp
     captions = [f"--model.captions={caption_files(few)}"] if task == "vqa" and recipe in recipes_with_captions() else []
     # One image a rank, so that their layouts and lengths differ. The rate keeps both runs at the same weights.
     args = recipe_args(task, recipe, 1, "--model.optimization.learning_rate=1e-12", *captions)
+    # Two things are drawn by the batch, as dropout is: the boxes' lessons, and the other photo of a presupposition.
+    args += ["--data.boxes=false"] * (task == "vqa")
     alone, shared = gradients_alone_and_shared(cli, on_ranks, args, 2, 1, tmp_path)
+    alone, shared = (
+        [{k: v for k, v in step.items() if "presupposition" not in k} for step in run] for run in (alone, shared)
+    )
     assert len(alone) == 2
     torch.testing.assert_close(shared, alone, rtol=1e-3, atol=1e-5)
 

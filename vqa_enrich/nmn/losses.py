@@ -14,7 +14,7 @@ from vqa_enrich.nmn.parts.base import Trace
 from vqa_enrich.text.vocabulary import UNKNOWN
 
 # Weights, beside that of the answers.
-_ALONE, _BOXES, _BENDING, _SATURATION = 0.5, 2, 3e-4, 0.02
+_ALONE, _BOXES, _BENDING, _SATURATION = 0.5, 2, 3e-4, 0.008
 _SURE = 4  # a logit
 _AS_NEW = 0.3  # the share of lessons whose word is taken for a new one, so that new words gain from them too
 _PRESENT = 1.5  # how much more a present thing counts than an absent one
@@ -44,7 +44,8 @@ def module_loss(network: NMN, trace: Trace, lessons: Lessons | None) -> Tensor:
         if finds := trace.results.finds:
             losses.append(modules.presupposition.loss(finds, modules.find, trace.scene))
             # A map that is too sure of a cell gets no gradient there, and can never withdraw from it.
-            losses.append(_SATURATION * (finds.detections.where.abs() - _SURE).relu().square().mean())
+            excess = (finds.detections.where.abs() - _SURE).relu().square().mean(1).sum()
+            losses.append(_SATURATION * excess / len(trace.logits))
         if lessons:
             losses.append(_BOXES * _box_loss(network, trace, lessons))
         return torch.stack(losses).sum()
