@@ -261,8 +261,8 @@ def test_a_recipe_spells_out_every_value_of_its_model(capsys, task, recipe):
 
 
 def test_a_checkpoint_beats_a_recipes_spelt_out_values_but_not_its_own_parts(cli, recipe_args):
-    trained = cli(*recipe_args("vqa", "nmn", 1, "--model.network.layout.max_leaves=3")).run_folder()
+    trained = cli(*recipe_args("vqa", "nmn", 1, "--model.network.knowledge.articles=5")).run_folder()
     start = f"--start_from={trained / 'checkpoints/best.ckpt'}"
     again = cli(*recipe_args("vqa", "nmn", 1, start)).run_folder()
-    assert Checkpoint.read(again / "checkpoints/trained.ckpt").settings().layout.max_leaves == 3
+    assert Checkpoint.read(again / "checkpoints/trained.ckpt").settings().knowledge.articles == 5
     assert "network.use_caption=False" in cli(*recipe_args("vqa", "nmn_caption", 1, start)).error()
