@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from data_modules.base import PhotoDataModule
 from data_modules.downloads.fetching import provide
-from data_modules.downloads.files import SplitFiles
+from data_modules.downloads.files import DataFile, SplitFiles
 from vqa_enrich.errors import UserError
 from vqa_enrich.inputs.records import Example, Item, SplitName
 
@@ -20,6 +20,10 @@ class PublicDataModule(PhotoDataModule[Item]):
     @abstractmethod
     def read(self, name: SplitName, files: SplitFiles) -> list[Example[Item]]:
         """The examples in one split's files, which are there by now."""
+
+    def extra_files(self) -> list[DataFile]:
+        """Those that training uses if it can have them."""
+        return []
 
     def read_split(self, name: SplitName) -> list[Example[Item]]:
         return self.read(name, self.files()[name])

@@ -58,6 +58,9 @@ class VQADataModule(PublicDataModule[Question]):
             splits["test"] = SplitFiles(coco_images("test2015"), questions)
         return splits
 
+    def extra_files(self) -> list[DataFile]:
+        return [coco_boxes("train2014"), coco_boxes("val2014")]
+
     def read(self, name: SplitName, files: SplitFiles) -> list[Example[Question]]:
         images, labels = files.images.path(self.root), files.labels.path(self.root) if files.labels else None
         by_image = read_questions(files.listing.path(self.root), labels, self.multiple_choice)

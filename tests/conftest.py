@@ -206,7 +206,8 @@ def own_root(root, tmp_path):
 def tiny_config(encoder, tmp_path_factory):
     path = tmp_path_factory.mktemp("conf") / "tiny.yaml"
     network = {"encoder": {"name": str(encoder), "grid": 4}}
-    path.write_text(json.dumps({"model": {"init_args": {"network": network}}, "trainer": {"accelerator": "cpu"}}))
+    trainer = {"accelerator": "cpu", "precision": "32-true"}  # bfloat16 only slows so small a network
+    path.write_text(json.dumps({"model": {"init_args": {"network": network}}, "trainer": trainer}))
     return path
 
 

@@ -26,8 +26,9 @@ def download(dataset: str, *, root: Path = Path("data"), test: bool = False, mir
     if dataset not in dataset_names():
         raise UserError(f"There is no data set {dataset}. Choose from: {', '.join(dataset_names())}, dbpedia.")
     config = read_config(data_config(dataset))["data"]
-    splits = resolve_name(config["class_path"])(**config.get("init_args", {})).files()
-    provide(root, (file for name in splits if test or name != "test" for file in splits[name].all()), mirror=mirror)
+    data = resolve_name(config["class_path"])(**config.get("init_args", {}))
+    files = [file for name, split in data.files().items() if test or name != "test" for file in split.all()]
+    provide(root, files + data.extra_files(), mirror=mirror)
     print(root / dataset)
 
 

@@ -24,7 +24,7 @@ OFFICIAL = {
     COCO + "zips/test2014.zip": "coco test2014",
     COCO + "zips/test2015.zip": "coco test2015",
     COCO + "annotations/annotations_trainval2014.zip": "coco annotations/captions_train2014.json "
-    "annotations/captions_val2014.json",
+    "annotations/captions_val2014.json annotations/instances_train2014.json annotations/instances_val2014.json",
     COCO + "annotations/image_info_test2014.zip": "coco annotations/image_info_test2014.json",
     VQA + "Questions_Train_mscoco.zip": "vqa1 OpenEnded_mscoco_train2014_questions.json",
     VQA + "Questions_Val_mscoco.zip": "vqa1 OpenEnded_mscoco_val2014_questions.json",
@@ -101,7 +101,8 @@ def test_every_data_set_arrives_whole_and_only_once(download, server, root, tmp_
     for dataset in ("flickr8k", "coco", "vqa1", "vqa2", "okvqa") * 2:
         download(dataset, "--test").ok()
     assert tree(tmp_path / "data") == tree(root)
-    assert sorted(name for method, name, _ in server.requests if method == "GET") == sorted(server.zips)
+    twice = "annotations_trainval2014.zip"  # only what is wanted is unpacked: the captions, and later the boxes
+    assert sorted(name for method, name, _ in server.requests if method == "GET") == sorted([*server.zips, twice])
 
 
 def test_with_downloads_off_the_errors_give_the_official_addresses(fit, evaluate, captioner, vqa, tmp_path):

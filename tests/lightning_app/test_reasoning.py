@@ -67,6 +67,10 @@ def test_boxes_teach_by_default_and_only_those_of_training_images(vqa, root, tmp
         assert questions[0].answers[0] == str(len(boxes))
 
 
+def test_programs_and_boxes_train_in_mixed_precision(fit):
+    assert "boxes" in fit("vqa1", *QUICK, "--trainer.precision=bf16-mixed").ok().err
+
+
 def test_a_run_goes_on_without_boxes_but_not_with_broken_ones(fit, own_root):
     def taught(*options):
         run = fit("vqa1", f"--data.root={own_root}", *QUICK, *options).ok()

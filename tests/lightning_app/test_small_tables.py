@@ -21,6 +21,7 @@ COLUMNS = ["image", "question", "answer"]
 BLIND = "--model.network.use_caption=false"
 BY_HEART = [BLIND, "--trainer.max_epochs=20", "--model.optimization.learning_rate=0.01", "--data.batch_size=16"]
 BY_HEART += [f"--model.network.{name}=0" for name in ("dropout", "hidden_dropout")]
+BY_HEART += ["--model.network.layout.parse=longest"]
 
 
 def test_random_labels_with_copies_score_as_chance_and_are_given_with_doubt(cli, fit, tmp_path):

@@ -37,7 +37,7 @@ def test_a_run_reports_its_best_epoch(request, run, score):
     reported = outcome.scores()["val"][score]
     assert reported == pytest.approx(max(epochs))
     low, high, count = (outcome.scores()["val"][f"{part}/{score}"] for part in ("low", "high", "count"))
-    assert low < reported < high and count == (17 if score == "cider" else 149)
+    assert low < reported < high and count == (17 if score == "cider" else 182)
     row = f"{score} {reported:.2f} {low:.1f} to {high:.1f} {count:.0f}"
     assert row.split() in [line.split() for line in outcome.out.splitlines()]
     assert len(outcome.out.splitlines()) < 10 and "Epoch 0" in outcome.err

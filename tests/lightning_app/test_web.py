@@ -151,7 +151,7 @@ def test_the_page_by_keyboard_alone(server, browser, vqa, photos, tmp_path, sche
     page.keyboard.press("Enter")
     expect(answer).to_contain_text(f"{expected.answer}, with {expected.confidence:.0%} confidence")
     assert answer.evaluate("region => region.kept")
-    expect(page.get_by_alt_text("red where the module looked")).to_be_visible()
+    expect(page.get_by_alt_text("red where the module looked").first).to_be_visible()
     assert serious_findings(page) == {}
 
     page.get_by_label("Your question").fill(MARKUP)

@@ -1,5 +1,7 @@
 """Programs on made-up photos, whose cells hold the very vectors of some words. No weight here has been trained."""
 
+from itertools import permutations
+
 import numpy as np
 import pytest
 import torch
@@ -34,7 +36,7 @@ c......
 
 def photo(drawing):
     cells = torch.tensor([[float(letter == word[0]) for word in WORDS] for letter in "".join(drawing.split())])
-    return torch.cat([4 * cells.amax(0, keepdim=True) - 2, 4 * cells])
+    return torch.cat([8 * cells.amax(0, keepdim=True) - 2, 8 * cells])
 
 
 @pytest.fixture
@@ -124,16 +126,18 @@ def test_every_module_runs_without_the_host_reading_a_value(nmn):
 
 
 def test_a_tables_own_meaning_of_a_relation_wins(nmn):
-    pairs = [("cat", "dog"), ("dog", "cat"), ("cat", "sink"), ("sink", "cat")]
-    questions = [f"Is there a {one} left of a {other}?" for one, other in pairs]
-    inputs, mirrored = batch(nmn, questions)[0], " ".join(line[::-1] for line in ROOM.split())
-    assert answers(nmn, questions, mirrored) == ["no", "yes"] * 2
-    optimizer = torch.optim.Adam(nmn.interpreter.relate.parameters(), lr=2e-2)
-    for _ in range(20):
+    """Here "next to" means in one column, however far apart."""
+    questions = [f"Is the {one} next to the {other}?" for one, other in permutations(["sink", "dog", "cat"], 2)]
+    inputs, elsewhere = batch(nmn, questions)[0], "dd....c dd..... ....... ....... ....... ss..... ss....."
+    meant = ["no" if "cat" in question else "yes" for question in questions]
+    nmn.readout.say.zero_()  # the classifier could learn six questions by heart
+    assert answers(nmn, questions, elsewhere) == ["no"] * 6
+    optimizer = torch.optim.Adam(nmn.interpreter.relate.parameters(), lr=2e-3)
+    for _ in range(40):
         optimizer.zero_grad()
-        cross_entropy(nmn(inputs), torch.tensor([1, 0] * 2)).backward()
+        cross_entropy(nmn(inputs), torch.tensor(list(map(ANSWERS.index, meant)))).backward()
         optimizer.step()
-    assert answers(nmn, questions, mirrored) == ["yes", "no"] * 2
+    assert answers(nmn, questions, elsewhere) == meant
 
 
 def test_photos_of_either_training_are_familiar_and_others_are_not():
