@@ -23,6 +23,8 @@ def model_card(checkpoint: Checkpoint, pretrained: Mapping[str, str]) -> str:
         if answers
         else f"Captions are made of the {len(manifest.vocabularies['words']):,} words that it learnt."
     )
+    if answers and checkpoint.settings().use_programs:
+        limit += ' To "A or B?" it gives A or B, learnt or not.'
     if answers and not checkpoint.weights["calibration.is_fitted"]:
         limit += " Its confidences are not calibrated."
     settings = checkpoint.settings()
