@@ -1,5 +1,5 @@
 # Every target sets up what it needs. `make help` lists them.
-PYTHON ?= python3
+PYTHON ?= $(or $(shell command -v python$$(cat .python-version)),python3)
 RECIPE ?= default
 DATA ?= data
 MODEL ?= runs/vqa.ckpt
@@ -30,7 +30,7 @@ help: ## List the targets
 
 install: $(INSTALLED) ## Install vqa-enrich into .venv
 
-knowledge: $(KNOWLEDGE_INSTALLED) ## Add what knowledge needs: pyserini, gensim and Java 21
+knowledge: $(KNOWLEDGE_INSTALLED) ## Add what knowledge needs: pyserini, Java 21 and gensim
 	@$(BIN)/python -m vqa_enrich.knowledge.requirements
 
 demo: $(INSTALLED) ## Train both models on generated scenes, then ask a question

@@ -14,7 +14,7 @@ from data_modules.tables.photo_names import PhotoNames
 from vqa_enrich.checkpoints.checkpoint import Task
 from vqa_enrich.errors import UserError
 from vqa_enrich.inputs.provenance import Identity, TrainingImages
-from vqa_enrich.inputs.records import Example, Item, Origin, Split, SplitName, making_many_records
+from vqa_enrich.inputs.records import Example, Origin, Question, Split, SplitName, making_many_records
 from vqa_enrich.preprocessing.base import Preprocessor
 from vqa_enrich.vision.images import BadPhoto
 
@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 _OF_THIS_MACHINE = ("workers", "download", "mirror", "predict_split")  # settings that a checkpoint leaves out
 
 
-class PhotoDataModule(SplitLoaders[Item]):
+class PhotoDataModule[Item: (str, Question)](SplitLoaders[Item]):
     """A data set of photos, with captions or with questions and answers.
 
     Args:

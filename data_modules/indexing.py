@@ -22,7 +22,7 @@ from vqa_enrich.digests import digest, file_digest
 from vqa_enrich.errors import UserError, first_line, some_of
 from vqa_enrich.knowledge.index import FORMAT_VERSION, LUCENE, MANIFEST, VECTORS, IndexManifest
 from vqa_enrich.knowledge.lucene import LuceneProcess
-from vqa_enrich.knowledge.requirements import java_home, require_extra
+from vqa_enrich.knowledge.requirements import java_home, provide_gensim, require_extra
 from vqa_enrich.knowledge.vectors import ArticleEncoder, Doc2VecEncoder, PretrainedEncoder
 from vqa_enrich.knowledge.works import WORK_TYPES, reads_as_work
 
@@ -30,7 +30,7 @@ _DOC2VEC_SAMPLE = 100_000  # articles
 
 
 def require_indexing_tools() -> None:
-    require_extra("pyserini", "gensim", "pyoxigraph")
+    require_extra("pyserini", "pyoxigraph")
     java_home()
 
 
@@ -42,6 +42,8 @@ def build_index(sources: Sequence[Path], folder: Path, vectors: str = "doc2vec",
     if epochs < 1:
         raise UserError(f"--epochs must be above 0, but is {epochs}.")
     require_indexing_tools()
+    if vectors == "doc2vec":
+        provide_gensim()  # before the minutes that selecting the articles takes
     pretrained = None if vectors == "doc2vec" else PretrainedEncoder(vectors)
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)

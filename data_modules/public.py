@@ -7,10 +7,10 @@ from data_modules.base import PhotoDataModule
 from data_modules.downloads.fetching import provide
 from data_modules.downloads.files import DataFile, SplitFiles
 from vqa_enrich.errors import UserError
-from vqa_enrich.inputs.records import Example, Item, SplitName
+from vqa_enrich.inputs.records import Example, Question, SplitName
 
 
-class PublicDataModule(PhotoDataModule[Item]):
+class PublicDataModule[Item: (str, Question)](PhotoDataModule[Item]):
     """A subclass sets `dataset` and `task`, and has its own addresses, reader and any `submission`."""
 
     @abstractmethod

@@ -11,17 +11,15 @@ from dataclasses import dataclass, field
 from importlib import import_module
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from vqa_enrich.digests import file_digest
 from vqa_enrich.errors import UserError
 
-Class = TypeVar("Class", bound=type)
-
 _REGISTERED: dict[str, type] = {}
 
 
-def register(cls: Class) -> Class:
+def register[Class: type](cls: Class) -> Class:
     """A decorator that lets settings name the class."""
     other = _REGISTERED.get(cls.__name__, cls)
     if other.__module__ != cls.__module__:

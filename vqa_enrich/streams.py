@@ -6,19 +6,15 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import islice
-from typing import TypeVar
-
-Given = TypeVar("Given")
-Made = TypeVar("Made")
 
 
-def in_batches(items: Iterable[Given], size: int) -> Iterator[list[Given]]:
+def in_batches[Given](items: Iterable[Given], size: int) -> Iterator[list[Given]]:
     remaining = iter(items)
     while batch := list(islice(remaining, size)):
         yield batch
 
 
-def in_threads(work: Callable[[Given], Made], items: Iterable[Given], ahead: int) -> Iterator[Made]:
+def in_threads[Given, Made](work: Callable[[Given], Made], items: Iterable[Given], ahead: int) -> Iterator[Made]:
     """`map`, with the next few results under way while the caller uses this one."""
     under_way: deque[Future[Made]] = deque()
     with ThreadPoolExecutor() as threads:

@@ -38,9 +38,9 @@ def fetched(name: str, package: str, member: str, remedy: str) -> Path:
 
 
 async def _download(package: str, destination: Path) -> None:
-    from rattler import Client, Gateway, Platform
+    from rattler import Client, Gateway, Subdir
     from rattler.package_streaming import download_and_extract
 
-    found = await Gateway().query(["conda-forge"], [Platform.current(), "noarch"], [package], recursive=False)
+    found = await Gateway().query(["conda-forge"], [Subdir.current(), "noarch"], [package], recursive=False)
     newest = max((build for builds in found for build in builds), key=lambda b: (b.version, b.build_number))
     await download_and_extract(Client(), newest.url, destination, newest.sha256)

@@ -3,13 +3,10 @@
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TypeVar
 
 import msgspec
 
 from vqa_enrich.errors import UserError, first_line, some_of
-
-Content = TypeVar("Content")
 
 
 def read_text(path: Path) -> str:
@@ -21,7 +18,7 @@ def read_text(path: Path) -> str:
         raise UserError(f"{path} is not UTF-8 text (byte {error.start:,}). Save it as UTF-8.") from error
 
 
-def read_json(path: Path, schema: type[Content], expected: str) -> Content:
+def read_json[Content](path: Path, schema: type[Content], expected: str) -> Content:
     """`expected` tells the user what the file should hold."""
     try:
         return msgspec.json.decode(read_text(path), type=schema, strict=False)

@@ -2,11 +2,12 @@
 
 import gc
 import os
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import timedelta
-from typing import Any, Generic, Self
+from typing import Any, Self
 
 from lightning import LightningDataModule
 from lightning.pytorch.utilities import suggested_max_num_workers
@@ -18,7 +19,7 @@ from data_modules.loading.steps import StepSampler, TrainingLoader, TrainingStep
 from vqa_enrich.captioning.captioner import CaptionerSettings
 from vqa_enrich.checkpoints.checkpoint import Task
 from vqa_enrich.errors import UserError, require_positive
-from vqa_enrich.inputs.records import Item, Split, SplitName, making_many_records
+from vqa_enrich.inputs.records import Question, Split, SplitName, making_many_records
 from vqa_enrich.nmn.settings import NMNSettings
 from vqa_enrich.preprocessing.base import Preprocessor, Purpose
 from vqa_enrich.preprocessing.batches import ByImage
@@ -26,7 +27,7 @@ from vqa_enrich.preprocessing.captions import CaptionPreprocessor
 from vqa_enrich.preprocessing.questions import QuestionPreprocessor
 
 
-class SplitLoaders(LightningDataModule, ABC, Generic[Item]):
+class SplitLoaders[Item: (str, Question)](LightningDataModule, ABC):
     """Needs no Trainer. In one, it uses the preprocessor of that Trainer's model."""
 
     task: Task  # what its items train
@@ -155,6 +156,8 @@ class SplitLoaders(LightningDataModule, ABC, Generic[Item]):
             "worker_init_fn": _start_worker,
             "pin_memory": on_gpu,
             "persistent_workers": workers > 0,
+            # Python's own default would give each worker a copy of the data set, and import torch anew.
+            "multiprocessing_context": "fork" if workers and sys.platform == "linux" else None,
         }
 
     def _rank_and_ranks(self) -> tuple[int, int]:

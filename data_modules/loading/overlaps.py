@@ -5,14 +5,16 @@ from collections.abc import Sequence
 
 from vqa_enrich.errors import UserError, some_of
 from vqa_enrich.inputs.provenance import TrainingImages
-from vqa_enrich.inputs.records import Item, Split
+from vqa_enrich.inputs.records import Question, Split
 
 log = logging.getLogger(__name__)
 
 _CHANCE_LIKENESSES = 0.01  # the share of a split that may look like training images before it is a leak
 
 
-def without_scored_images(train: Split[Item], scored: Sequence[Split[Item]], title: str) -> Split[Item]:
+def without_scored_images[Item: (str, Question)](
+    train: Split[Item], scored: Sequence[Split[Item]], title: str
+) -> Split[Item]:
     """Data sets hold a few photos twice, under two ids."""
     images = TrainingImages.of("", [identity for split in scored for identity in split.identities])
     taken = train.groups_among(images).union(*(split.groups for split in scored))
@@ -27,7 +29,7 @@ def without_scored_images(train: Split[Item], scored: Sequence[Split[Item]], tit
     return train.subset(kept)
 
 
-def without_likenesses(split: Split[Item], trained_on: Sequence[TrainingImages]) -> Split[Item]:
+def without_likenesses[Item: (str, Question)](split: Split[Item], trained_on: Sequence[TrainingImages]) -> Split[Item]:
     """Among thousands of photos, a few may merely look like a model's. Any more, or the very files, are a leak."""
     alike: set[int] = set()
     for images in trained_on:

@@ -5,15 +5,13 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from data_modules.tables.photo_paths import PhotoFinder, folded
 from data_modules.tables.reading import Row, list_faults, read_table
 from data_modules.tables.row_items import BadRow, captions_of, image_of, question_of
 from lightning_app.output.lines import one_line, without_guard
 from vqa_enrich.errors import UserError, some_of
-
-Read = TypeVar("Read")
 
 
 class Truth(NamedTuple):
@@ -111,7 +109,7 @@ def _require_one_answer(row: Row) -> None:
         raise BadRow(row.fault or "several answers, where a result has one")
 
 
-def _each_row(path: Path, rows: Iterable[Row], read: Callable[[Row], Read]) -> list[Read]:
+def _each_row[Read](path: Path, rows: Iterable[Row], read: Callable[[Row], Read]) -> list[Read]:
     found, faults = [], defaultdict(list)
     for row in rows:
         try:

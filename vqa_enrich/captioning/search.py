@@ -5,7 +5,7 @@ finished nothing about it changes, so its caption doesn't depend on the rest of 
 """
 
 from dataclasses import dataclass
-from typing import Protocol, Self, TypeVar
+from typing import Protocol, Self
 
 import torch
 from torch import Tensor
@@ -42,10 +42,7 @@ class BeamState(Protocol):
     def select(self, beams: Tensor) -> Self: ...
 
 
-State = TypeVar("State", bound=BeamState)
-
-
-class StepwiseDecoder(Protocol[State]):
+class StepwiseDecoder[State: BeamState](Protocol):
     """`start` reads the images, and `step` gives the next word's logits after one more token."""
 
     def start(self, features: Tensor) -> State: ...
@@ -53,7 +50,9 @@ class StepwiseDecoder(Protocol[State]):
     def step(self, state: State, tokens: Tensor) -> tuple[Tensor, State]: ...
 
 
-def beam_search(decoder: StepwiseDecoder[State], features: Tensor, settings: SearchSettings) -> Tensor:
+def beam_search[State: BeamState](
+    decoder: StepwiseDecoder[State], features: Tensor, settings: SearchSettings
+) -> Tensor:
     """Features [images, rows, channels] -> each image's best caption [images, length], ended and padded."""
     images, device = len(features), features.device
     state = decoder.start(features)
@@ -90,7 +89,9 @@ def beam_search(decoder: StepwiseDecoder[State], features: Tensor, settings: Sea
 
 
 @torch.no_grad()
-def sample(decoder: StepwiseDecoder[State], features: Tensor, draws: Tensor, temperature: float) -> Tensor:
+def sample[State: BeamState](
+    decoder: StepwiseDecoder[State], features: Tensor, draws: Tensor, temperature: float
+) -> Tensor:
     """Captions [images, samples, length], ended and padded.
 
     `draws` [images, samples, 1 + the most words] are numbers in [0, 1), each of which picks one word. The same draws

@@ -3,7 +3,7 @@
 import logging
 import re
 from dataclasses import asdict, replace
-from typing import Any, TypeVar
+from typing import Any
 
 from vqa_enrich.captioning.captioner import CaptionerSettings
 from vqa_enrich.checkpoints.checkpoint import Checkpoint, flat_settings
@@ -13,7 +13,6 @@ from vqa_enrich.nmn.settings import NMNSettings
 
 log = logging.getLogger(__name__)
 
-Settings = TypeVar("Settings", CaptionerSettings, NMNSettings)
 
 # An encoder is known by its revision and an index by its fingerprint, so their folders may move.
 _FREE = re.compile(
@@ -21,7 +20,9 @@ _FREE = re.compile(
 )
 
 
-def settings_for_checkpoint(given: Settings, checkpoint: Checkpoint) -> Settings:
+def settings_for_checkpoint[Settings: (CaptionerSettings, NMNSettings)](
+    given: Settings, checkpoint: Checkpoint
+) -> Settings:
     """`given`, if the checkpoint's weights mean the same under them."""
     stored = checkpoint.settings()
     given = _with_stored_revision(given, stored, "encoder")

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import groupby, tee
 from os import PathLike
-from typing import Any, TypeVar, overload
+from typing import Any, overload
 
 import torch
 from PIL import Image
@@ -26,8 +26,6 @@ from vqa_enrich.streams import in_batches
 from vqa_enrich.vision.images import ImageSource, require_files
 
 _QUESTIONS_AT_ONCE = 96
-
-Result = TypeVar("Result")
 
 
 class TrainedModel:
@@ -169,7 +167,7 @@ class TrainedModel:
         return self._network
 
 
-def _or_raise(result: Result | UserError) -> Result:
+def _or_raise[Result](result: Result | UserError) -> Result:
     if isinstance(result, UserError):
         raise result
     return result

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from functools import cached_property
 from itertools import compress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic, Literal, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import msgspec
 import numpy as np
@@ -46,10 +46,10 @@ class Box(NamedTuple):
 
 Boxes = Mapping[str, list[Box]]  # by a photo's public name. Each has all its things of any category that one has.
 
-Item = TypeVar("Item", str, Question)  # a caption or a question
 
+class Example[Item: (str, Question)](NamedTuple):
+    """A photo with its captions, or with its questions."""
 
-class Example(NamedTuple, Generic[Item]):
     photo: Photo
     items: list[Item]
 
@@ -66,7 +66,7 @@ class Origin(NamedTuple):
     boxes: Callable[[], Boxes] = dict  # reads any that it has
 
 
-class Split(Generic[Item]):
+class Split[Item: (str, Question)]:
     """Examples, with what each one's photo is known by. Photos that belong together share a number in `groups`."""
 
     def __init__(

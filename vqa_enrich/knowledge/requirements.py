@@ -1,16 +1,17 @@
-"""What searching and building an index need beyond the base install: the `knowledge` extra, and Java."""
+"""What searching and building an index need beyond the base install: the `knowledge` extra, Java and gensim."""
 
 import logging
 import os
 import re
 import shutil
+import sys
 from importlib.util import find_spec
 from pathlib import Path
 
 from vqa_enrich.errors import UserError
 from vqa_enrich.tools import fetched
 
-_JAVA_VERSION = 21
+_JAVA_VERSION, _GENSIM_VERSION = 21, "4.4"
 
 
 def require_extra(*packages: str) -> None:
@@ -28,6 +29,23 @@ def java_home() -> Path:
     return fetched(f"openjdk-{_JAVA_VERSION}", f"openjdk {_JAVA_VERSION}.*", "**/lib/jvm", remedy)
 
 
+def provide_gensim() -> None:
+    """Makes it importable. pip's index has no build for this Python, and its source there doesn't compile."""
+    if not find_spec("gensim"):
+        python = f"py{sys.version_info.major}{sys.version_info.minor}"
+        remedy = "Connect and try again, or build the index with a sentence encoder as its --vectors."
+        sys.path.append(
+            str(
+                fetched(
+                    f"gensim-{_GENSIM_VERSION}-{python}",
+                    f"gensim {_GENSIM_VERSION}.* {python}*",
+                    "**/site-packages",
+                    remedy,
+                )
+            )
+        )
+
+
 def _version(home: Path) -> int:
     release = home / "release"
     found = re.search(r'^JAVA_VERSION="(\d+)', release.read_text(), re.MULTILINE) if release.is_file() else None
@@ -38,5 +56,6 @@ if __name__ == "__main__":  # for `make knowledge`
     logging.basicConfig(format="%(message)s", level=logging.INFO)
     try:
         java_home()
+        provide_gensim()
     except UserError as error:
         raise SystemExit(f"error: {error}") from error

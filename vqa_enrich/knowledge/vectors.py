@@ -9,6 +9,7 @@ from tqdm import tqdm
 
 from vqa_enrich.errors import UserError
 from vqa_enrich.hardware import best_device
+from vqa_enrich.knowledge.requirements import provide_gensim
 from vqa_enrich.streams import in_batches
 from vqa_enrich.text.sentences import SentenceEncoder, SentenceSettings
 
@@ -34,6 +35,7 @@ class Doc2VecEncoder:
     width = DOC2VEC_WIDTH
 
     def __init__(self, sample: Callable[[], Iterator[str]], epochs: int) -> None:
+        provide_gensim()
         from gensim.models.doc2vec import Doc2Vec
 
         self._rates = np.linspace(_FIRST_RATE, _LAST_RATE, epochs).tolist()

@@ -5,22 +5,24 @@ import logging
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, ClassVar, Generic, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 from weakref import WeakSet
 
 import msgspec
 import torch
 from torch import Tensor, nn
 
+from vqa_enrich.captioning.captioner import CaptionerSettings
 from vqa_enrich.checkpoints.checkpoint import Checkpoint, DataSettings, Manifest, Task
 from vqa_enrich.checkpoints.migrations import FORMAT_VERSION
-from vqa_enrich.checkpoints.overrides import Settings, settings_for_checkpoint
+from vqa_enrich.checkpoints.overrides import settings_for_checkpoint
 from vqa_enrich.errors import UserError, some_of
 from vqa_enrich.hardware import best_device
 from vqa_enrich.inputs.cache import Cache, MemoryCache
 from vqa_enrich.inputs.photos import Encodings
 from vqa_enrich.inputs.provenance import TrainingImages
-from vqa_enrich.inputs.records import Item, Split
+from vqa_enrich.inputs.records import Question, Split
+from vqa_enrich.nmn.settings import NMNSettings
 from vqa_enrich.preprocessing.batches import ByImage, ScoredData
 from vqa_enrich.preprocessing.text_vectors import WordVectors, cached_vectors
 from vqa_enrich.text.tokens import Tokenizer
@@ -31,7 +33,7 @@ log = logging.getLogger(__name__)
 Purpose = Literal["train", "score", "predict"]
 
 
-class Preprocessor(ABC, Generic[Settings, Item]):
+class Preprocessor[Settings: (CaptionerSettings, NMNSettings), Item: (str, Question)](ABC):
     """All that lies between files and a network: the frozen encoder, the vocabularies, any parser and text sources.
 
     `fit` learns the vocabularies from a training split, or `restore` takes them from a checkpoint. `dataset` then

@@ -7,7 +7,7 @@ once. A data set builds a whole batch at a time, from arrays.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -50,10 +50,7 @@ class Batch(ABC):
     def _with_tensors(self, change: Callable[[Tensor], Tensor]) -> Self: ...
 
 
-AnyBatch = TypeVar("AnyBatch", bound=Batch)
-
-
-class ByImage(Dataset[int], ABC, Generic[AnyBatch]):
+class ByImage[AnyBatch: Batch](Dataset[int], ABC):
     """An item is an image's number, and `collate` makes the batch: `DataLoader(data, 32, collate_fn=data.collate)`."""
 
     loss_terms: np.ndarray  # [images]: how many words or questions each adds to the mean loss
