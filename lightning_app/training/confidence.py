@@ -36,7 +36,8 @@ class Confidences(Metric):
 
     def compute(self) -> Tensor:
         rows = dim_zero_cat(self.rows).cpu()
-        return rows[np.unique(rows[:, :2].numpy(), axis=0, return_index=True)[1]]  # a distributed sampler repeats some
+        _, firsts = np.unique(rows[:, :2].numpy(), axis=0, return_index=True)  # a distributed sampler repeats some
+        return rows[torch.from_numpy(firsts)]
 
     def of_one_half(self, calibration: Calibration, refit: bool) -> dict[str, float]:
         """One half of the images sets the temperatures, if they are to be set, and the other is scored."""
