@@ -2,7 +2,7 @@
 
 .venv/bin/python -m benchmarks.reasoning.photos DATA_ROOT MODEL [--peers] [--mirror]
 
-Without MODEL, it trains one whose boxes lack ten categories, and asks about those.
+With `left-out` in MODEL's place, it trains one whose boxes lack ten categories, and asks about those.
 """
 
 import argparse
@@ -83,13 +83,15 @@ def without_categories(source: Path, root: Path) -> Path:
 def main(scratch: Path) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("root", type=lambda path: Path(path).resolve())
-    parser.add_argument("model", type=Path, nargs="?")
+    parser.add_argument("model")
     parser.add_argument("--peers", action="store_true")
     parser.add_argument("--mirror", action="store_true")
     options = parser.parse_args()
-    root, items = options.root, items_of(minival(options.root), set() if options.model else LEFT_OUT)
-    holdout = f"--data.holdout={root / 'coco/minival.txt'}"
-    path = options.model or train_default(scratch, f"--data.root={without_categories(root, scratch / 'data')}", holdout)
+    root, path = options.root, options.model
+    items = items_of(minival(root), LEFT_OUT if path == "left-out" else set())
+    if path == "left-out":
+        data = without_categories(root, scratch / "data")
+        path = train_default(scratch, f"--data.root={data}", f"--data.holdout={root / 'coco/minival.txt'}")
     model = vqa_enrich.load(path)
 
     def ask(photo: Path, questions: tuple[str, ...]) -> list[str]:
