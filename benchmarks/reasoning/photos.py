@@ -26,7 +26,7 @@ from vqa_enrich.inputs.records import Box
 from vqa_enrich.metrics.answers import normalize_answer
 
 LEFT_OUT = {"bus", "bench", "dog", "zebra", "umbrella", "surfboard", "cup", "pizza", "couch", "laptop"}
-_SAMPLE, _MIRRORED = 30, 100  # items of each kind
+_SAMPLE, _MIRRORED = 20, 100  # items of each kind
 
 
 def minival(root: Path) -> dict[Path, list[Box]]:
