@@ -32,7 +32,8 @@ def run() -> None:
     """The whole process."""
     tune_memory()
     status = main()
-    gc.freeze()  # spares the exit a last search for garbage
+    if "triton" not in sys.modules:  # which would report all that is left as leaked
+        gc.freeze()  # spares the exit a last search for garbage
     sys.exit(status)
 
 

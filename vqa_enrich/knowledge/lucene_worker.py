@@ -23,9 +23,11 @@ def as_name(text: str) -> str:
 
 
 def write(index: str, articles: str) -> Iterator[int]:
-    from pyserini.index.lucene import LuceneIndexer
+    from pyserini.pyclass import autoclass  # importing pyserini.index would call GitHub
 
+    make_indexer = autoclass("io.anserini.index.SimpleIndexer")
     options, row, written = ["-index", index, "-stemmer", _STEMMER, "-storeRaw", "-fields", "title", "name"], 0, 0
+    options += ["-input", "", "-collection", "JsonCollection", "-threads", "1"]
     with Path(articles).open("rb") as file:
         # An indexer holds up to 2 GB before it writes, whatever its options say. So each takes one batch.
         while lines := file.readlines(_BATCH_BYTES):
@@ -33,8 +35,8 @@ def write(index: str, articles: str) -> Iterator[int]:
                 json.dumps({"id": str(number), "name": as_name(title), "title": title, "contents": text, "url": url})
                 for number, (title, text, url) in enumerate(map(json.loads, lines), row)
             ]
-            indexer = LuceneIndexer(args=list(options), append=row > 0, threads=1)
-            row, written = row + len(batch), written + indexer.object.addRawDocuments(batch)
+            indexer = make_indexer(options + ["-append"] * (row > 0))
+            row, written = row + len(batch), written + indexer.addRawDocuments(batch)
             indexer.close()
     yield written
 
