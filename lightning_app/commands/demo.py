@@ -28,7 +28,7 @@ def demo(*, folder: Path = Path("runs/demo"), config: str | None = None) -> None
     print("The captioner, on 100 scenes that it was not trained on:", flush=True)
     train(["fit", "--config", default_recipe("captioner"), "--dataset", "coco", *options])
     print("\nThe module network, on the same scenes:", flush=True)
-    train(["fit", "--config", default_recipe("vqa"), "--trainer.max_epochs=20", *options])
+    train(["fit", "--config", default_recipe("vqa"), "--trainer.max_epochs=8", *options])
 
     rng = random.Random("a scene that neither model has met")
     while len(scene := scenes.random_scene(rng)) < len(scenes.SHAPES):
@@ -36,7 +36,7 @@ def demo(*, folder: Path = Path("runs/demo"), config: str | None = None) -> None
     image = folder / "scene.png"
     scenes.draw(scene).save(image)
     one, other, _ = scene
-    question = f"Is the {one.color} shape {scenes.sides(one, other)[0]} the {other.shape}?"
+    question = f"Is the {one.color} {one.shape} {scenes.sides(one, other)[0]} the {other.shape}?"
     explanation = vqa_enrich.load(folder / "vqa.ckpt").explain(image, question)
     answer, page = explanation.answer, folder / "explanation.html"
     page.write_text(explanation.html(), "utf-8")

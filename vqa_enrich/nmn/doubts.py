@@ -11,7 +11,7 @@ _MISSING = -2.0  # the logit below which a thing is reported missing
 _ONE_IN = 3  # of the words, also looked for in another photo
 _AXES = 128
 _LEAST_PHOTOS = 8
-_MARGIN = 1.1  # beyond the oddest 1% of photos like training's, and more where there are few
+_MARGIN = 1.05  # beyond the oddest 1% of photos like training's, and more where there are few
 
 
 class Presupposition(nn.Module):
