@@ -13,7 +13,7 @@ DEV_INSTALLED := .venv/.dev-installed
 # Quoted, so that a path with a space or a quote in it stays one path.
 option = $(if $(2),$(1)='$(subst ','\'',$(2))')
 data = $(call option,--dataset,$(1)) $(call option,--data.root,$(DATA)) $(call option,--data.images,$(IMAGES)) $(call option,--data.holdout,$(HOLDOUT))
-captioner = $(call option,--model.captioner,$(CAPTIONER))
+captioner = $(call option,--model.captioner,$(CAPTIONER)) $(call option,--model.network.replier.name,$(REPLIER))
 machine = $(if $(DEVICES),--trainer.devices=$(DEVICES))
 wandb = $(if $(filter 1 true yes,$(WANDB)),--run.wandb=true)
 fit = $(BIN)/vqa-enrich fit --config "conf/$(1)/$(RECIPE).yaml" $(call data,$(or $(DATASET),$(2))) $(call option,--start_from,$(FROM)) $(machine) $(wandb)
@@ -39,7 +39,7 @@ demo: $(INSTALLED) ## Train both models on generated scenes, then ask a question
 train-captioner: $(INSTALLED) ## Train a captioner: DATASET=flickr8k|coco|FILE
 	@$(call fit,captioner,flickr8k) $(ARGS)
 
-train-vqa: $(INSTALLED) $(if $(findstring knowledge,$(RECIPE) $(ARGS)),knowledge) ## Train the module network: DATASET=vqa1|vqa2|okvqa|FILE CAPTIONER=runs/captioner.ckpt
+train-vqa: $(INSTALLED) $(if $(findstring knowledge,$(RECIPE) $(ARGS)),knowledge) ## Train the module network: DATASET=vqa1|vqa2|okvqa|FILE CAPTIONER=checkpoint|hub-id REPLIER=hub-id
 	@$(call fit,vqa,vqa1) $(captioner) $(ARGS)
 
 serve: $(SERVE_INSTALLED) ## Open a web page for a model on this machine: MODEL=runs/vqa.ckpt

@@ -11,6 +11,7 @@ SHORT = (
     "--trainer.max_epochs=5",
     *(f"--model.optimization.{s}" for s in ("schedule=step", "step_epochs=4", "step_factor=0.1")),
 )
+MAY_REPEAT = "--model.network.search.repeat_penalty=0"
 VGG = tuple(f"--model.network.encoder.{setting}" for setting in ("name=timm/vgg16.tv_in1k", "stage=-2", "grid=14"))
 
 
@@ -48,7 +49,7 @@ ABLATIONS = {
     "default": (),
     "no_boxes": ("--data.boxes=false",),
     "flat": FLAT,
-    "no_image": (NO_MODULES, f"{_NETWORK}use_whole_image=false", f"{_NETWORK}match_answers=false", NO_CAPTIONS),
+    "no_image": (),
     "no_modules": (NO_MODULES,),
     "flat_no_captions": (*FLAT, NO_CAPTIONS),
     "flat_with_knowledge": (*FLAT, f"{_NETWORK}use_knowledge=true"),
@@ -56,14 +57,14 @@ ABLATIONS = {
 
 
 def seeds_of(name: str) -> list[Row]:
-    args = ABLATIONS[name]
-    captioner = None if NO_CAPTIONS in args else "coco_default"
+    args, recipe = ABLATIONS[name], name if name == "no_image" else "default"
+    captioner = None if NO_CAPTIONS in args or recipe == "no_image" else "coco_default"
     also_on = "vqa2" if name == "default" else None
     return [
         Row(
             f"{name}_{seed}",
             "vqa1",
-            "default",
+            recipe,
             (*args, f"--seed_everything={seed}"),
             captioner,
             None,
@@ -78,8 +79,8 @@ ROWS = [
     Row("flickr8k_cnn_lstm", "flickr8k", "cnn_lstm", ("--trainer.max_epochs=12",)),
     Row("flickr8k_vit_bert", "flickr8k", "vit_bert", ("--trainer.max_epochs=4",)),
     Row("flickr8k_transformer", "flickr8k", "transformer"),
-    Row("flickr8k_default", "flickr8k", "default"),
-    Row("coco_default", "coco", "default", ("--model.optimization.grounding_rate=1",)),
+    Row("flickr8k_default", "flickr8k", "default", (MAY_REPEAT,)),
+    Row("coco_default", "coco", "default", ("--model.optimization.grounding_rate=1", MAY_REPEAT)),
     Row("coco_transformer", "coco", "transformer"),
     Row("coco_transformer_on_vgg", "coco", "transformer", VGG),
     paper("question_only", against=None),

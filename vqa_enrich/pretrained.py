@@ -23,6 +23,11 @@ class PretrainedModel:
     is_local: bool
 
     @property
+    def title(self) -> str:
+        """For people, with no path of this machine."""
+        return Path(self.name).name if self.is_local else self.name
+
+    @property
     def transformers_options(self) -> dict[str, object]:
         return {"trust_remote_code": False, "revision": None if self.is_local else self.revision}
 

@@ -10,10 +10,8 @@ import re
 import sys
 import tempfile
 from pathlib import Path
-from statistics import fmean
 
-from benchmarks.reasoning.training import Row, answers_to_test_rows
-from vqa_enrich.metrics.typed_answers import plain_answer
+from benchmarks.reasoning.training import Row, answers_to_test_rows, exact_match
 
 _PARTS = {"All": "", "Left or right": r"\b(left|right)\b", "Counts": "^how many"}
 
@@ -33,9 +31,9 @@ def main(scratch: Path, root: str, scored: str, *options: str) -> None:
     rows = rows_of(Path(root).resolve() / "daquar", scored)
     given = answers_to_test_rows(rows, scratch, *options)
     for name, pattern in _PARTS.items():
-        part = [row for row in rows if row in given and re.search(pattern, row.question)]
-        print(f"{name}: {fmean(plain_answer(given[r]) == plain_answer(r.answer) for r in part):.1%} of {len(part):,}")
-    print(f"Always 2: {fmean(plain_answer(row.answer) == '2' for row in part):.1%}")
+        part = [(row, answer) for row, answer in given if re.search(pattern, row.question)]
+        print(f"{name}: {exact_match(part)}")
+    print(f"Always 2: {exact_match([(row, '2') for row, _ in part])}")
 
 
 if __name__ == "__main__":

@@ -117,7 +117,7 @@ def main(scratch: Path, style: str, seed: str = "0", *options: str) -> None:
         list(kinds), scratch, f"--seed_everything={seed}", "--data.match_looks=false", *options
     )
     right = defaultdict(list)
-    for row, answer in given.items():
+    for row, answer in given:
         for part in ("All", kinds[row]):
             right[part].append(answer == row.answer)
     print(", ".join(f"{part}: {fmean(marks):.1%} of {len(marks):,}" for part, marks in sorted(right.items())))

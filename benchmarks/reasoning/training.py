@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 from lightning_app.commands.training import train
 from lightning_app.recipes import default_recipe
+from vqa_enrich.metrics.intervals import mean_credit
+from vqa_enrich.metrics.vqa import credit
 
 
 class Row(NamedTuple):
@@ -25,14 +27,24 @@ def train_default(scratch: Path, *options: str) -> Path:
     return scratch / "vqa.ckpt"
 
 
-def answers_to_test_rows(rows: Sequence[Row], scratch: Path, *options: str) -> dict[Row, str]:
+def answers_to_test_rows(rows: Sequence[Row], scratch: Path, *options: str) -> list[tuple[Row, str]]:
     """Of a model that is trained on the table's other rows, as a user would do it."""
-    with (table := scratch / "questions.csv").open("w", newline="") as file:
-        csv.writer(file).writerows([("question_id", *Row._fields), *((i, *row) for i, row in enumerate(rows))])
-    model = train_default(scratch, f"--dataset={table}", "--data.train_on_val=true", *options)
-    _run(scratch, "predict", f"--ckpt_path={model}", "--run.name=predicted")
+    tested = {row.image for row in rows if row.split == "test"}
+    # One table keeps copies of the test photos out of training. A split by question needs two.
+    by_question = any(row.image in tested for row in rows if row.split != "test")
+    for name, splits in (("train.csv", ("train",) if by_question else ("train", "test")), ("test.csv", ("test",))):
+        with (scratch / name).open("w", newline="") as file:
+            numbered = ((number, *row) for number, row in enumerate(rows) if row.split in splits)
+            csv.writer(file).writerows([("question_id", *Row._fields), *numbered])
+    model = train_default(scratch, f"--dataset={scratch / 'train.csv'}", "--data.train_on_val=true", *options)
+    _run(scratch, "predict", f"--ckpt_path={model}", f"--dataset={scratch / 'test.csv'}", "--run.name=predicted")
     results = json.loads((scratch / "predicted/results.json").read_text())
-    return {rows[int(result["question_id"])]: result["answer"] for result in results}
+    return [(rows[int(result["question_id"])], result["answer"]) for result in results]
+
+
+def exact_match(given: Sequence[tuple[Row, str]]) -> str:
+    credits = [credit(answer, [row.answer], as_typed=True) for row, answer in given]
+    return "{:.1f} ({:.1f} to {:.1f}) of {:,}".format(*mean_credit(credits, [row.image for row, _ in given]))
 
 
 def _run(scratch: Path, *arguments: str) -> None:

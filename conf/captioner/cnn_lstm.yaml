@@ -24,7 +24,7 @@ model:
         word_dropout: 0.12
         ground_words: true
         pretrained: google-bert/bert-base-uncased
-      search: {beams: 3, max_words: 30, length_penalty: 0.5}
+      search: {beams: 3, max_words: 30, length_penalty: 0.5, repeat_penalty: 0}
       fine_tune_encoder: false
       min_word_count: null
     optimization:

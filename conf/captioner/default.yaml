@@ -25,7 +25,7 @@ model:
         ground_words: true  # by the whole photo: a match for each cell adds nothing
         pretrained: google-bert/bert-base-uncased
       # Five beams gain little for their cost, and a penalty of 1 trades BLEU-4 for CIDEr.
-      search: {beams: 3, max_words: 30, length_penalty: 0.5}
+      search: {beams: 3, max_words: 30, length_penalty: 0.5, repeat_penalty: 1}
       fine_tune_encoder: false
       min_word_count: null
     optimization:

@@ -12,6 +12,7 @@ model:
         align_cells: true  # `find` and answer matching gain more from this than from any other setting
         precision: auto
         family: null
+      tuned_layers: 0
       layout: {parse: program, max_leaves: 12, measure: count}
       # `find` keeps its learnt correction, since that is all it has on photos that SigLIP doesn't understand.
       modules: {open_vocabulary: true, find_width: 128, min_leaf_count: 2}
@@ -19,6 +20,7 @@ model:
       sentence: {name: sentence-transformers/all-MiniLM-L6-v2}
       caption: {cell: gru, word_width: 128, word_scale: 0.1, width: 256, pooling: max, dropout: 0.1, min_word_count: 2}
       knowledge: {index: null, articles: 3}
+      replier: {name: null, below: 0.5}
       read_cells: modules
       use_caption: true  # one a photo: eight told the network no more
       caption_attention: 128
@@ -42,6 +44,7 @@ model:
       warmup: 0.05
       step_epochs: 5
       step_factor: 0.9
+      encoder_rate: 0.05
       start_rate: 0.2  # at 1, FROM forgets what it knew, and at 0.03 it hardly learns new answers
     caption_temperature: 0.8  # makes captions of the captioner's own training photos about as weak as those of new ones
     loss_scale: 1

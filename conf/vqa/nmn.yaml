@@ -12,12 +12,14 @@ model:
         align_cells: true
         precision: auto
         family: null
+      tuned_layers: 0
       layout: {parse: short, max_leaves: 6, measure: none}
       modules: {open_vocabulary: false, find_width: 100, min_leaf_count: 2}
       question: {cell: lstm, word_width: 300, word_scale: 1, width: 1000, pooling: last, dropout: 0.1, min_word_count: 2}
       sentence: {name: null}
       caption: {cell: lstm, word_width: 300, word_scale: 1, width: 500, pooling: last, dropout: 0.1, min_word_count: 2}
       knowledge: {index: null, articles: 3}
+      replier: {name: null, below: 0.5}
       read_cells: modules
       use_caption: false
       caption_attention: null

@@ -4,3 +4,5 @@ model:
   init_args:
     network:
       use_caption: true
+run:
+  captioner_recipe: captioner/default  # without captions it would be another system, so a table gets a captioner too

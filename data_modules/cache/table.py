@@ -78,6 +78,7 @@ class Table:
         self._places: dict[bytes, Place] = {}
         self._unverified: dict[bytes, int] = {}  # the checksums of the values that we have yet to read
         self._bytes_indexed: dict[Path, int] = {}  # by segment, in the order of their numbers
+        self._own_segments: dict[int, Path] = {}  # by process
         self.refresh()
 
     def missing(self, keys: Iterable[str], verify: bool = True) -> list[str]:
@@ -107,10 +108,7 @@ class Table:
             shards[_hash(key)[0]].append(key)
         if not shards:
             return
-        with _blaming_the_cache(self.folder):
-            self.folder.mkdir(parents=True, exist_ok=True)
-            (self.folder / "identity.json").write_text(self._description)  # for people who tidy the cache
-        segment = self.folder / f"{uuid.uuid4().hex}.values"
+        segment = self._new_segment()
         claims = claim_shards(self.folder / "claims", shards, _BATCHES_A_CLAIM * batch_size)
         quiet = os.environ.get("LOCAL_RANK", "0") != "0"  # a bar counts the others' shards too, so one a node will do
         with closing(claims), tqdm(desc=label, total=sum(map(len, shards.values())), disable=quiet) as bar:
@@ -123,6 +121,13 @@ class Table:
                     batch = {key: next(values) for key in new[start : start + batch_size]}
                     _append(segment, batch)
                     bar.update(len(batch))
+        self.refresh()
+
+    def store(self, values: Mapping[str, bytes]) -> None:
+        """For a few values that no other process is working on. All of a process's go to one segment."""
+        segment = self._own_segments.pop(os.getpid(), None) or self._new_segment()
+        _append(segment, values)
+        self._own_segments[os.getpid()] = segment  # not after a failure, which may have left half an entry
         self.refresh()
 
     def refresh(self) -> None:
@@ -141,6 +146,12 @@ class Table:
                 if is_whole and not self._has_intact(key):  # a key comes twice where its first value was damaged
                     self._places[key], self._unverified[key] = (segment, offset, length), checksum
             self._bytes_indexed[values] += len(whole_entries)
+
+    def _new_segment(self) -> Path:
+        with _blaming_the_cache(self.folder):
+            self.folder.mkdir(parents=True, exist_ok=True)
+            (self.folder / "identity.json").write_text(self._description)  # for people who tidy the cache
+        return self.folder / f"{uuid.uuid4().hex}.values"
 
     def _has_intact(self, key: bytes) -> bool:
         checksum = self._unverified.pop(key, None)

@@ -30,10 +30,6 @@ class _Captions(msgspec.Struct):
     annotations: list[_Caption]
 
 
-class _NamedCaptions(_Captions):
-    images: list[dict[str, Any]] = []
-
-
 class _CaptionedImages(_Images):
     annotations: list[_Caption]
 
@@ -57,15 +53,6 @@ def read_images(path: Path, images: Path) -> list[Example[str]]:
 
 def read_references(path: Path) -> dict[str, list[str]]:
     return _by_image(path, read_json(path, _Captions, _ANNOTATIONS).annotations)
-
-
-def read_first_captions(path: Path) -> list[tuple[str, str | None, str]]:
-    """Each image's id, any file name and first caption, from annotations or from results."""
-    expected = 'JSON in COCO\'s format: [{"image_id", "caption"}], alone or as "annotations"'
-    content = read_json(path, _NamedCaptions | list[_Caption], expected)  # type: ignore[arg-type]
-    content = _NamedCaptions(content) if isinstance(content, list) else content
-    names = {str(image.get("id")): str(image.get("file_name") or "") for image in content.images}
-    return [(image, names.get(image), texts[0]) for image, texts in _by_image(path, content.annotations).items()]
 
 
 def read_caption_results(path: Path) -> dict[str, str]:

@@ -27,10 +27,13 @@ def flat_records(path: Path, content: Any) -> Iterator[tuple[str, Any]]:
     try:
         if isinstance(content, list):
             yield from ((f"item {number}", record) for number, record in enumerate(content, 1))
-        elif not isinstance(content, dict) or "images" not in content:
+        elif not isinstance(content, dict) or not content.keys() & {"images", "annotations"}:
             yield "line 1", content
         elif "annotations" in content:
-            yield from ((f"annotation {n}", row) for n, row in enumerate(caption_records(path, content), 1))
+            rows = (
+                caption_records(path, content) if "images" in content else msgspec.convert(content["annotations"], list)
+            )
+            yield from ((f"annotation {number}", row) for number, row in enumerate(rows, 1))
         else:
             yield from _karpathy(content)
     except msgspec.ValidationError as error:

@@ -78,7 +78,7 @@ def ask(
 
     One question on one image prints its answer, and warns of any doubt. Anything else, and --json, prints a line each:
     image, question, answer, confidence, alternatives, layout, caption, articles, whether the confidence is calibrated,
-    and doubts.
+    doubts, the answer's source, and any replier's reply.
 
     Args:
         model: A checkpoint, or an export's folder.
@@ -128,6 +128,8 @@ def ask(
             warn_once()
         if answer.doubts and single and not json:
             log.warning("Don't rely on this answer. %s", " ".join(answer.doubts))
+        if answer.source != "network" and single and not json:
+            log.info("This answer rests on the reply of %s.", answer.source)
         return answer_fields(answer)
 
     _print_lines(jobs, answers, json_line if json else (lambda fields: fields["answer"]) if single else tab_line)

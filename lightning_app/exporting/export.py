@@ -16,7 +16,7 @@ from vqa_enrich.pretrained import find_pretrained
 from vqa_enrich.programs.pipeline import pipeline_folder
 
 _PICKLES = {".bin", ".pth"}
-_MODEL_FILES = {".json", ".safetensors", ".model", ".txt", ".md", ""} | _PICKLES  # with a card and a licence
+_MODEL_FILES = {".json", ".safetensors", ".model", ".txt", ".jinja", ".md", ""} | _PICKLES  # with a card and a licence
 
 
 def export_model(source: Path, folder: Path, index: Path | None) -> None:
@@ -48,6 +48,10 @@ def _write(checkpoint: Checkpoint, folder: Path, source: Path, index: Path | Non
     if manifest["task"] == "vqa":
         if network.sentence.name:
             copies.point_to_copy(settings["sentence"])
+        if network.replier.name:
+            copies.point_to_copy(settings["replier"])
+        if manifest["pretrained_captioner"]:
+            copies.point_to_copy(manifest["pretrained_captioner"])
         if network.use_parse:
             pipeline = source / exported.PIPELINE if source.is_dir() else pipeline_folder()
             shutil.copytree(pipeline, folder / exported.PIPELINE)

@@ -12,7 +12,7 @@ from vqa_enrich.metrics.intervals import cells_of, headline, values_of
 def model_card(checkpoint: Checkpoint, pretrained: Mapping[str, str]) -> str:
     """`pretrained` says where the model in each folder came from."""
     manifest, captioner = checkpoint.manifest, checkpoint.captioner()
-    answers = manifest.task == "vqa"
+    answers, named = manifest.task == "vqa", manifest.pretrained_captioner
     parts = {f"{place}/": origin for place, origin in pretrained.items()}
     if answers and checkpoint.settings().use_parse:
         parts[f"{exported.PIPELINE}/"] = "spaCy's English pipeline"
@@ -25,6 +25,8 @@ def model_card(checkpoint: Checkpoint, pretrained: Mapping[str, str]) -> str:
     )
     if answers and checkpoint.settings().use_programs:
         limit += ' To "A or B?" it gives A or B, learnt or not.'
+    if answers and (replier := checkpoint.settings().replier.title):
+        limit += f" Where it is unsure it asks {_plain(replier)}, whose reply may become the answer."
     if answers and not checkpoint.weights["calibration.is_fitted"]:
         limit += " Its confidences are not calibrated."
     settings = checkpoint.settings()
@@ -51,6 +53,7 @@ def model_card(checkpoint: Checkpoint, pretrained: Mapping[str, str]) -> str:
         "",
         f"{_plain(manifest.trained_on.description)}.",
         *([f"Its captioner: {_plain(captioner.manifest.trained_on.description)}."] if answers and captioner else []),
+        *([f"Its captioner is {_plain(named['title'])}, whose training data is unknown."] if named else []),
         "",
         "## Scores",
         "",

@@ -14,6 +14,7 @@ from vqa_enrich.checkpoints.checkpoint import Checkpoint
 from vqa_enrich.inputs.provenance import TrainingImages
 from vqa_enrich.inputs.records import Split
 from vqa_enrich.nmn.network import NMN
+from vqa_enrich.preprocessing.batches import caveat
 
 log = logging.getLogger(__name__)
 
@@ -57,6 +58,8 @@ def cross_validate(
             trainer.validate(trial, fold, verbose=False)
     if isinstance(trial.network, NMN):
         runs.model.network.calibration.load_state_dict(trial.network.calibration.state_dict())
+        if trial.network.blend:
+            runs.model.network.blend.load_state_dict(trial.network.blend.state_dict())
     called = f"{folds} folds{'' if photos.with_captions else ', without captions,'}"
     return on_the_whole_table(trial.measured, runs, photos, called)
 
@@ -64,4 +67,5 @@ def cross_validate(
 def on_the_whole_table(measured: Measured, runs: SideRuns, photos: Scorable, called: str) -> Measured:
     """The same scores, as those of the table and not of a fold."""
     described = runs.fold(photos.groups).split("val").describe(called)
+    described += caveat(runs.model.preprocessor.unchecked_sources())
     return Measured(described, measured.scores, runs.data.split("train").fingerprint)

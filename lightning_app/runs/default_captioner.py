@@ -19,10 +19,12 @@ from vqa_enrich.errors import UserError
 
 log = logging.getLogger(__name__)
 
+LINK = "captioner.ckpt"
+
 
 def default_captioner(runs: Path, data: PhotoDataModule[Any], recipe: str | None, trainers: Trainers) -> Path:
     """The latest default captioner. If there is none, one is trained: on COCO for VQA, and else on Flickr8k."""
-    link, dataset = runs / "captioner.ckpt", "coco" if isinstance(data, VQADataModule) else "flickr8k"
+    link, dataset = runs / LINK, "coco" if isinstance(data, VQADataModule) else "flickr8k"
     if not link.exists():
         data.prepare("fit")  # a fault in the VQA files must not wait for the captioner
         with FileLock(runs / ".captioner.lock"):  # one of the ranks or agents trains it, and the others wait

@@ -12,8 +12,9 @@ from typing import Any
 
 from lightning import Callback, Trainer
 
+from data_modules.own import OwnDataModule
 from lightning_app.runs.conclusion import Conclusion
-from lightning_app.runs.default_captioner import default_captioner
+from lightning_app.runs.default_captioner import LINK, default_captioner
 from lightning_app.runs.default_index import default_index
 from lightning_app.runs.links import KeepLinkedModel, update_link
 from lightning_app.runs.request import Request
@@ -114,7 +115,17 @@ class Fit(Run):
         if settings.use_knowledge and settings.knowledge.index is None:
             given.network.knowledge.index = folder = str(default_index(self.runs, self.data))
             preprocessor.settings = replace(settings, knowledge=replace(settings.knowledge, index=folder))
-        if settings.use_caption and not preprocessor.sources.captions:
+        if not settings.use_caption or preprocessor.sources.captions:
+            return
+        may_do_without = isinstance(self.data, OwnDataModule) and not self.request.checkpoint
+        if may_do_without and not (self.settings.captioner_recipe or (self.runs / LINK).exists()):
+            log.info(
+                "There is no %s, so the model reads no captions. To add them, name a CAPTIONER, or run "
+                "`make train-captioner` first",
+                self.runs / LINK,
+            )
+            given.network.use_caption, preprocessor.settings = False, replace(preprocessor.settings, use_caption=False)
+        else:
             path = default_captioner(self.runs, self.data, self.settings.captioner_recipe, self.trainers)
             given.captioner, preprocessor.sources = str(path), preprocessor.sources.with_captioner(path)
 

@@ -25,7 +25,8 @@ class RunSettings:
         name: This run's folder. By default, its task, data set and time.
         link: A link that is pointed at the best checkpoint when a fit finishes, unless the run was cut short or is
             worse on the same data.
-        captioner_recipe: The recipe of the captioner that is trained first if a VQA fit finds none.
+        captioner_recipe: The recipe of the captioner that is trained first if a VQA fit finds none. If unset, a public
+            data set gets the default one, and a table does without captions.
         wandb: Whether to send the settings, the scores and some of the scored photos to Weights & Biases.
     """
 

@@ -43,7 +43,14 @@ def test_both_models_train_on_tables_and_the_run_has_a_report(cli, fit, own, tmp
     assert "was trained on" in cli("test", *again).error()
 
 
-def test_with_no_captioner_a_table_gets_one_from_flickr8k(fit, own, encoder, tmp_path):
+def test_with_no_captioner_a_table_trains_at_once_without_captions(cli, fit, own, tmp_path):
+    run = fit(own / "questions.csv", "--data.val_share=0.3", f"--data.root={tmp_path / 'nothing'}").ok()
+    assert "reads no captions. To add them, name a CAPTIONER" in run.err
+    assert vqa_enrich.load(tmp_path / "runs/vqa.ckpt").ask(own / "photos/scène 1.jpg", "What is it?").caption is None
+    assert cli("fit", "--resume", run.run_folder()).table() == run.table()
+
+
+def test_a_table_that_names_a_captioner_recipe_gets_one_from_flickr8k(fit, own, encoder, tmp_path):
     network = {"encoder": {"name": str(encoder), "grid": 4}, "decoder": {"width": 32}, "search": {"max_words": 4}}
     recipe = {
         "base": "captioner/default.yaml",

@@ -37,7 +37,11 @@ def few(tmp_path_factory):
 @pytest.fixture
 def recipe_args(few, encoder, cnn, vit, bert, index, tmp_path):
     def args(task, recipe, epochs, *overrides):
-        network = {"encoder__name": {"default": encoder, "transformer": encoder, "vit_bert": vit}.get(recipe, cnn)}
+        network = {
+            "encoder__name": {"default": encoder, "no_image": encoder, "transformer": encoder, "vit_bert": vit}.get(
+                recipe, cnn
+            )
+        }
         if task == "captioner":
             network |= {"decoder__width": 32, "decoder__heads": 2, "decoder__pretrained": bert, "decoder__dropout": 0}
             network |= {"min_word_count": 1} | {f"decoder__{part}_dropout": 0 for part in ("feature", "cell", "word")}
@@ -50,7 +54,7 @@ def recipe_args(few, encoder, cnn, vit, bert, index, tmp_path):
                 "hidden_dropout": 0,
                 "knowledge__index": index,
             }
-            network |= {"sentence__name": bert} if recipe == "default" else {}
+            network |= {"sentence__name": bert} if recipe in ("default", "no_image") else {}
             for text in ("question", "caption"):
                 network |= {f"{text}__width": 32, f"{text}__word_width": 32, f"{text}__dropout": 0}
         return [
@@ -88,14 +92,16 @@ def test_a_captioner_recipe_overfits_four_scenes(cli, recipe_args, few, recipe):
 def test_a_vqa_recipe_overfits_four_scenes(cli, recipe_args, few, recipe):
     captions = [] if recipe not in recipes_with_captions() else [f"--model.captions={caption_files(few)}"]
     faster = (
-        [] if recipe not in ("default", "hierarchical_coattention") else ["--model.optimization.learning_rate=0.004"]
+        []
+        if recipe not in ("default", "no_image", "hierarchical_coattention")
+        else ["--model.optimization.learning_rate=0.004"]
     )
     run = cli(*recipe_args("vqa", recipe, 200, *captions, *faster))
     results = validated_and_predicted(cli, run)
     accuracy = cli("score", "vqa", results, few / "vqa1/mscoco_train2014_annotations.json", "--json").json()["overall"]
 
     examples = VQADataModule(root=few).split("train").examples
-    if recipe == "question_only":  # it can do no better than each question's commonest answer
+    if recipe in ("question_only", "no_image"):  # it can do no better than each question's commonest answer
         asked = [(q.text, q.answers[0]) for _, questions in examples for q in questions]
         best = sum(max(asked.count(pair) for pair in asked if pair[0] == text) for text in dict(asked))
         assert accuracy == pytest.approx(100 * best / len(asked)) and accuracy < 90

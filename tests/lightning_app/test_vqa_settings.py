@@ -40,6 +40,24 @@ def test_captions_from_a_file_replace_a_checkpoints_captioner(evaluate, vqa, roo
     assert predictions(evaluate, vqa, f"--model.captions={tmp_path / 'c.json'}") != predictions(evaluate, vqa)
 
 
+def test_any_table_of_captions_gives_what_the_captioner_gives(cli, evaluate, vqa, photos, tmp_path):
+    printed = cli("caption", vqa, photos[0].parent).ok().out
+    pairs = [(Path(path).name, text) for path, text in (line.split("\t") for line in printed.splitlines())]
+    numbered = [{"image_id": int(name[-16:-4]), "caption": text} for name, text in pairs]
+    tables = {
+        "printed.txt": printed,
+        "a.csv": "Captions\n\nFile name;Description\n" + "".join(f"{a};{b}\n{a};a second one\n" for a, b in pairs),
+        "a.jsonl": "".join(json.dumps({"photo": name, "captions": [text, "more"]}) + "\n" for name, text in pairs),
+        "a.json": json.dumps({"annotations": numbered}),
+    }
+    expected = predictions(evaluate, vqa)
+    for name, content in tables.items():
+        (tmp_path / name).write_text(content)
+        assert predictions(evaluate, vqa, f"--model.captions={tmp_path / name}") == expected
+    (tmp_path / "a.csv").write_text("image,caption\na.jpg,a red, round thing\n")
+    assert "line 2: more cells" in evaluate("validate", vqa, f"--model.captions={tmp_path / 'a.csv'}").error()
+
+
 def test_faults_in_a_source_of_captions_come_before_any_encoding(fit, root, captioner, cold_cache):
     file = f"--model.captions={root / 'coco/annotations/captions_train2014.json'}"
     assert "image_id 9000096, 9000097, 9000098 and 14 more of the val split" in fit("vqa1", file).error()

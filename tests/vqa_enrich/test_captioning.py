@@ -11,6 +11,7 @@ from vqa_enrich.captioning.attention import Packing
 from vqa_enrich.captioning.bert_weights import PretrainedBert
 from vqa_enrich.captioning.captioner import Captioner, CaptionerSettings
 from vqa_enrich.captioning.decoder import DecoderSettings
+from vqa_enrich.captioning.repeats import repeat_costs
 from vqa_enrich.captioning.search import SearchSettings, beam_search, sample
 from vqa_enrich.captioning.self_critical import Reward, SelfCriticalSettings, self_critical_loss
 from vqa_enrich.metrics.cider import CiderD
@@ -125,6 +126,21 @@ def test_a_wide_beam_finds_the_best_of_all_captions(captioner, features, length_
     found = beam_search(captioner.decoder, captioner.standardize(features), SearchSettings(50, 3, length_penalty))
     for image, caption in zip(features, found, strict=True):
         assert caption[caption != PAD].tolist() == max(candidates, key=lambda c, image=image: rank(image, c))
+
+
+def test_a_word_is_repeated_only_if_people_repeat_it(captioner, features):
+    red, blue, circle = range(FIRST_WORD, SIZE)
+    for weight in captioner.parameters():
+        weight.zero_()
+    word_bias(captioner)[[END, red]] = torch.tensor([-10, 2.0])
+    captioner.settings = replace(captioner.settings, search=SearchSettings(max_words=3))
+
+    def most_reds(training_captions):
+        captioner.repeat_costs = repeat_costs(training_captions, SIZE)
+        return max(caption.split().count("red") for caption in captioner.generate(features))
+
+    assert most_reds([[red, blue, circle]] * 50) == 1
+    assert most_reds([[red, blue, circle]] * 40 + [[red, circle, red]] * 10) == 3
 
 
 def test_a_caption_does_not_depend_on_its_batch(captioner, features):

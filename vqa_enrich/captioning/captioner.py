@@ -54,6 +54,8 @@ class NextWords(NamedTuple):
 class Captioner(nn.Module):
     """A decoder on standardised features. It holds the image encoder only if that is fine-tuned."""
 
+    repeat_costs: Tensor
+
     def __init__(
         self,
         settings: CaptionerSettings,
@@ -69,6 +71,7 @@ class Captioner(nn.Module):
         self.standardize = Standardize(channels)
         decoder = _DECODERS[settings.decoder.kind]
         self.decoder = decoder(settings.decoder, len(self.words), settings.encoder.rows, channels)
+        self.register_buffer("repeat_costs", torch.zeros(len(self.words)))
 
     def encode_images(self, images: Tensor) -> Tensor:
         """The frozen encoder's features, or pixels for our own -> standardised [images, rows, channels]."""
@@ -85,7 +88,7 @@ class Captioner(nn.Module):
     @torch.inference_mode()
     def generate(self, features: Tensor) -> list[str]:
         """Beam search: standardised features [images, rows, channels] -> each image's best caption."""
-        return self._texts(beam_search(self.decoder, features, self.settings.search))
+        return self._texts(beam_search(self.decoder, features, self.settings.search, self.repeat_costs))
 
     def sample(self, features: Tensor, seeds: Sequence[int], temperature: float) -> list[str]:
         """Standardised features [images, rows, channels] -> a random caption of each image, which its seed decides."""

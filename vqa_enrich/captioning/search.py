@@ -14,6 +14,7 @@ from vqa_enrich.errors import UserError, not_finite, require_positive
 from vqa_enrich.text.vocabulary import END, PAD, START, UNKNOWN
 
 MAX_CAPTION_WORDS = 100
+_PHRASE_WEIGHT = 4  # repeating "a tie" costs this many times as much as repeating "tie"
 
 
 @dataclass(frozen=True)
@@ -24,14 +25,18 @@ class SearchSettings:
         beams: How many captions are kept at each step. 1 is greedy decoding.
         max_words: The longest caption to write.
         length_penalty: Log-probabilities are divided by length to this power. Higher favours longer captions.
+        repeat_penalty: How strongly a caption is kept from using a word twice that people seldom use twice.
     """
 
     beams: int = 3
     max_words: int = 30
     length_penalty: float = 0.5
+    repeat_penalty: float = 1.0
 
     def __post_init__(self) -> None:
         require_positive("search", beams=self.beams, max_words=self.max_words)
+        if self.repeat_penalty < 0:
+            raise UserError(f"search.repeat_penalty must be at least 0, but is {self.repeat_penalty}.")
         if self.max_words > MAX_CAPTION_WORDS:
             raise UserError(f"search.max_words can be {MAX_CAPTION_WORDS} at most, but is {self.max_words}.")
 
@@ -51,9 +56,12 @@ class StepwiseDecoder[State: BeamState](Protocol):
 
 
 def beam_search[State: BeamState](
-    decoder: StepwiseDecoder[State], features: Tensor, settings: SearchSettings
+    decoder: StepwiseDecoder[State], features: Tensor, settings: SearchSettings, repeat_costs: Tensor | None = None
 ) -> Tensor:
-    """Features [images, rows, channels] -> each image's best caption [images, length], ended and padded."""
+    """Features [images, rows, channels] -> each image's best caption [images, length], ended and padded.
+
+    `repeat_costs` [vocabulary] is what each word loses of its logit once a caption has it.
+    """
     images, device = len(features), features.device
     state = decoder.start(features)
     captions = torch.full((images, 1, 1), START, device=device)  # [images, beams, length]
@@ -64,6 +72,8 @@ def beam_search[State: BeamState](
 
     for words in range(settings.max_words + 1):
         logits, state = decoder.step(state, captions[:, :, -1])
+        if repeat_costs is not None and settings.repeat_penalty:
+            logits = _without_repeats(logits.float(), captions, settings.repeat_penalty * repeat_costs)
         log_probabilities = _only_allowed(logits.float().log_softmax(-1), words, settings.max_words)
         gains, tokens = log_probabilities.topk(min(settings.beams, logits.shape[-1]))
 
@@ -111,6 +121,13 @@ def sample[State: BeamState](
         if finished.all():
             break
     return torch.stack(captions[1:], 2)
+
+
+def _without_repeats(logits: Tensor, captions: Tensor, costs: Tensor) -> Tensor:
+    """Lowers the logits [images, beams, vocabulary] of the words in `captions` [images, beams, length]."""
+    follows_the_last_word = captions.roll(1, 2) == captions[:, :, -1:]
+    lowered = logits.gather(2, captions) - costs[captions] * torch.where(follows_the_last_word, _PHRASE_WEIGHT, 1)
+    return logits.scatter_reduce(2, captions, lowered, "amin")
 
 
 def _only_allowed(scores: Tensor, words: int, max_words: int) -> Tensor:

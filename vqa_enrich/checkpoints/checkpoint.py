@@ -53,6 +53,7 @@ class Manifest(msgspec.Struct, frozen=True):
     tokenizer: Tokenizer
     rules: RuleSet | None = None  # the parser's, in a VQA model
     captioner: dict[str, Any] | None = None
+    pretrained_captioner: dict[str, str] | None = None  # instead of one of ours: its name, revision and title
     data: DataSettings | None = None
     scores: dict[str, dict[str, float]] = {}  # of these very weights, by what they were measured on
     validated_on: str = ""  # the fingerprint of the data behind the first of those
@@ -157,10 +158,20 @@ class Checkpoint:
                     if isinstance(settings, NMNSettings)
                     else Captioner(settings, manifest.vocabularies, manifest.channels, manifest.tokenizer)
                 )
-            network.load_state_dict(self.weights)
+            network.load_state_dict(self._weights_for(network) if isinstance(network, NMN) else self.weights)
         except (KeyError, RuntimeError) as error:
             raise self._unfit(first_line(error)) from error
         return network
+
+    def _weights_for(self, network: NMN) -> dict[str, Tensor]:
+        """Layers that were frozen until now keep their pretrained weights, and another replier needs its own blend."""
+        stored, weights = self.settings(), self.weights
+        if network.encoder and not stored.tuned_layers:
+            weights = weights | network.encoder.state_dict(prefix="encoder.")
+        if network.settings.replier.revision != stored.replier.revision:
+            weights = {name: weight for name, weight in weights.items() if not name.startswith("blend.")}
+            weights |= network.blend.state_dict(prefix="blend.") if network.blend else {}
+        return weights
 
     def _unfit(self, cause: str) -> UserError:
         return UserError(

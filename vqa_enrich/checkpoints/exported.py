@@ -16,7 +16,7 @@ PRETRAINED, PIPELINE, INDEX = "pretrained", "spacy", "index"
 _DIGESTS = "digests"
 
 # The settings that name a folder. In config.json, each is relative to the export.
-_PLACES = (("encoder", "name"), ("sentence", "name"), ("knowledge", "index"))
+_PLACES = (("encoder", "name"), ("sentence", "name"), ("replier", "name"), ("knowledge", "index"))
 
 
 def write_entries(folder: Path, entries: dict[str, Any]) -> None:
@@ -36,6 +36,8 @@ def read_entries(folder: Path) -> dict[str, Any]:
         for part, key in _PLACES:
             if place := settings.get(part, {}).get(key):
                 settings[part][key] = str(folder.resolve() / place)
+        if named := manifest.get("pretrained_captioner"):
+            named["name"] = str(folder.resolve() / named["name"])
         return {MANIFEST_KEY: manifest, "state_dict": load_file(folder / weights)}
 
     try:

@@ -11,6 +11,7 @@ from vqa_enrich.checkpoints.exported import MANIFEST_KEY
 from vqa_enrich.metrics.answers import normalize_answer
 from vqa_enrich.programs.rules import FIRST_RULES
 from vqa_enrich.text.tokens import tokenize
+from vqa_enrich.text.vocabulary import Vocabulary
 
 FORMAT_VERSION = 2
 
@@ -47,11 +48,15 @@ def _from_format_1(entries: dict[str, Any]) -> dict[str, Any]:
     needs_ptb = any(tokenize(f"a{word}", "ptb") != tokenize(f"a{word}") for word in words if not word.isascii())
     settings = manifest["settings"] | {"encoder": manifest["settings"]["encoder"] | {"family": None}}
     if manifest["task"] == "vqa":
-        settings |= {"sources": [], "parts": []}
+        settings |= {"sources": [], "parts": [], "tuned_layers": 0}
+        settings["replier"] = {"name": None, "revision": None, "below": 0.5, "title": None}
         manifest["rules"] = msgspec.to_builtins(FIRST_RULES)
         was_validated = manifest.get("scores") or (weights["network.calibration.temperatures"] != 1).any()
         weights["network.calibration.is_fitted"] = torch.tensor(bool(was_validated))
         weights["network.calibration.kinds"] = _kinds(manifest["vocabularies"]["answers"])
+    else:
+        settings["search"] = settings["search"] | {"repeat_penalty": 0.0}
+        weights["network.repeat_costs"] = torch.zeros(len(Vocabulary(manifest["vocabularies"]["words"])))
     manifest |= {"format_version": 2, "settings": settings, "tokenizer": "ptb" if needs_ptb else "unicode"}
     return {MANIFEST_KEY: manifest, "state_dict": weights}
 

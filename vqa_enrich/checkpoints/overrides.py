@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 
 # An encoder is known by its revision and an index by its fingerprint, so their folders may move.
 _FREE = re.compile(
-    r"search\..*|.*dropout|encoder\.(precision|name)|sentence\.name|knowledge\.index|decoder\.pretrained"
+    r"(search|replier)\..*|.*dropout|encoder\.(precision|name)|sentence\.name|knowledge\.index|decoder\.pretrained"
 )
 
 
@@ -28,12 +28,14 @@ def settings_for_checkpoint[Settings: (CaptionerSettings, NMNSettings)](
     given = _with_stored_revision(given, stored, "encoder")
     if isinstance(stored, NMNSettings):
         given = _with_stored_index(_with_stored_revision(given, stored, "sentence"), stored.knowledge)
-        given = _with_stored_options(given, stored)
+        given = _with_stored_options(_with_stored_revision(given, stored, "replier"), stored)
+        if given.replier.name != stored.replier.name and given.replier.revision == stored.replier.revision:
+            given = replace(given, replier=replace(given.replier, revision=None, title=None))  # the other one's
     given, trained_with = given.pinned(), flat_settings(asdict(stored))
     for name, value in flat_settings(asdict(given)).items():
         if value == (trained := trained_with[name]):
             continue
-        if not _FREE.fullmatch(name):
+        if not (_FREE.fullmatch(name) or (name, trained) == ("tuned_layers", 0)):
             raise UserError(
                 f"{checkpoint.source} was trained with network.{name}={trained}, and can't run with {value}. "
                 "Leave that setting out, and the checkpoint's own is used."

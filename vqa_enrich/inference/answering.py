@@ -13,9 +13,11 @@ from vqa_enrich.nmn.parts.base import Trace
 from vqa_enrich.nmn.ranking import Alternative, Ranking
 from vqa_enrich.preprocessing.questions import QuestionPreprocessor
 from vqa_enrich.programs.layouts import Layout
+from vqa_enrich.replies.consulting import Consultation
 from vqa_enrich.sources.base import Asked
 from vqa_enrich.vision.images import ImageSource
 
+NETWORK = "network"
 _ALTERNATIVES = 4
 
 
@@ -35,12 +37,15 @@ class Answer(NamedTuple):
     articles: list[str]  # the titles of those that it read
     calibrated: bool  # if not, the confidence only ranks the answers, and is often far too high
     doubts: list[str]  # sentences such as "No dog was found." Each has lowered the confidence.
+    source: str = NETWORK  # or the replier's name, if its reply changed the answer
+    reply: str | None = None  # the replier's own, if it was asked
 
 
 class Answered(NamedTuple):
     answers: list[Answer]
     layouts: Sequence[Layout]
     trace: Trace
+    consultation: Consultation
 
 
 @torch.inference_mode()
@@ -58,17 +63,22 @@ def answer_queries(
     offers = [offer_of(network.classes, query.choices, as_typed=True) for query in queries]
     new = preprocessor.word_vectors(sorted({choice for offer in offers for choice in offer.new}))
     ranking = Ranking(network, trace, offers, new, preprocessor.wordings(read))
-    ranked, is_fitted = ranking.best(1 + _ALTERNATIVES), network.calibration.is_fitted
-    answers = [
-        Answer(
-            *best,
-            alternatives=others,
-            layout=str(read.layouts[row]) if trace.maps else None,
-            caption=read.captions[row] if network.settings.use_text else None,
-            articles=list(read.articles.titles[row]) if read.articles else [],
-            calibrated=bool(is_fitted) and not offers[row].new,
-            doubts=ranking.doubts[row],
+    consultation = Consultation(network, ranking, preprocessor.replying(asked, read.captions))
+    answers = []
+    for row, (best, *others) in enumerate(consultation.answers):
+        reply, is_own = consultation.replies.get(row), best.answer == consultation.own[row][0].answer
+        is_fitted = network.calibration.is_fitted and (not (reply and network.blend) or network.blend.is_fitted)
+        answers.append(
+            Answer(
+                *best,
+                alternatives=others[:_ALTERNATIVES],
+                layout=str(read.layouts[row]) if trace.maps else None,
+                caption=read.captions[row] if network.settings.use_text else None,
+                articles=list(read.articles.titles[row]) if read.articles else [],
+                calibrated=bool(is_fitted) and not offers[row].new,
+                doubts=ranking.doubts[row],
+                source=NETWORK if is_own else consultation.replier,
+                reply=reply.text if reply else None,
+            )
         )
-        for row, (best, *others) in enumerate(ranked)
-    ]
-    return Answered(answers, read.layouts, trace)
+    return Answered(answers, read.layouts, trace, consultation)

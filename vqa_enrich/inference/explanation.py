@@ -10,6 +10,7 @@ from PIL import Image
 
 from vqa_enrich.inference.answering import Answer, Answered, Query
 from vqa_enrich.inference.narration import narrate
+from vqa_enrich.nmn.ranking import Alternative
 from vqa_enrich.pages import render
 from vqa_enrich.text.tokens import Tokenizer, join_tokens, tokenize
 from vqa_enrich.vision.images import read_preview
@@ -50,6 +51,15 @@ class WeightedWord(NamedTuple):
     weight: float
 
 
+class SecondOpinion(NamedTuple):
+    """What the network and the replier each said."""
+
+    own: Alternative
+    replier: str
+    reply: str
+    probability: float  # by the replier's own measure
+
+
 @dataclass(frozen=True)
 class Explanation:
     """An answer, with what the network attended to in the photo and in the caption."""
@@ -61,11 +71,14 @@ class Explanation:
     maps: list[ModuleMap]  # a program's steps in order, or a flat layout's `find`s and their `and`
     root: str
     caption_words: list[WeightedWord]  # none if the model doesn't attend to its caption
+    second_opinion: SecondOpinion | None = None  # if a replier was asked
 
     @classmethod
     def of(cls, query: Query, answered: Answered, tokenizer: Tokenizer) -> Self:
-        (answer,), (layout,), trace = answered
-        told = narrate(layout, trace, answer.answer, answer.confidence) if trace.maps else []
+        (answer,), (layout,), trace, consultation = answered
+        own, reply = consultation.own[0][0], consultation.replies.get(0)
+        opinion = SecondOpinion(own, consultation.replier, reply.text, reply.probability) if reply else None
+        told = narrate(layout, trace, *own) if trace.maps else []
         maps = [
             ModuleMap(module, cells.softmax(0).view(isqrt(len(cells)), -1).cpu().numpy(), words, strength)
             for module, words, cells, strength in told
@@ -75,7 +88,7 @@ class Explanation:
         words = [join_tokens([word]) for word in tokenize(answer.caption or "", tokenizer)]
         name = None if isinstance(query.image, Image.Image) else Path(query.image).name
         photo = read_preview(query.image, _PREVIEW_SIDE)
-        return cls(name, photo, query.question, answer, maps, root, list(map(WeightedWord, words, weights)))
+        return cls(name, photo, query.question, answer, maps, root, list(map(WeightedWord, words, weights)), opinion)
 
     @property
     def telling_words(self) -> list[WeightedWord]:

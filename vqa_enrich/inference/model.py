@@ -125,6 +125,8 @@ class TrainedModel:
         if self.answers_questions:  # the text tower is for words that training lacked
             choices = ["zyzzyvaq"] * scores_new_answers(self._require_network())
             self.ask(photo, "Is the zyzzyvaq near the dog?", choices, None if self.answers_alone else "a photo")
+            if self._preprocessor.replier:
+                self._preprocessor.replier.load()
         else:
             self.caption(photo)
 

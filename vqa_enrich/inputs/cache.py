@@ -37,6 +37,9 @@ class Table(Protocol):
     def fill(self, keys: Sequence[str], compute: Compute, batch_size: int, label: str) -> None:
         """Returns when every key has a value. `label` names the work on a progress bar."""
 
+    def store(self, values: Mapping[str, bytes]) -> None:
+        """For a few values that no other process is working on."""
+
     def __getitem__(self, key: str) -> bytes: ...
 
     def arrays(self, keys: Sequence[str]) -> Arrays:
@@ -76,6 +79,9 @@ class _MemoryTable:
             for key in list(self._oldest_spare(set(keys))):
                 del self._values[key]
             self._values.update(zip(new, compute(new), strict=True))
+
+    def store(self, values: Mapping[str, bytes]) -> None:
+        self.fill(list(values), lambda keys: map(values.__getitem__, keys), len(values), "")
 
     def __getitem__(self, key: str) -> bytes:
         return self._values[key]

@@ -4,7 +4,9 @@ Each keeps a row an item and scores all rows at the end, because CIDEr can't be 
 ids, so an item that a distributed sampler repeats counts once. Scores come flat, each with its interval and count.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import zip_longest
+from types import MappingProxyType
 from typing import Any
 
 import msgspec
@@ -69,11 +71,13 @@ class TokenAccuracy(_RowMetric):
 class VQAAccuracy(_RowMetric):
     """`accuracy`, `accuracy/<answer type>` and `question_type/<question type>`."""
 
-    def update(self, question_ids: Ids, graded: Sequence[Graded]) -> None:
-        self._add(question_ids, graded)
+    regraded: Mapping[tuple[int, int], float] = MappingProxyType({})  # credits that replace others, by their keys
+
+    def update(self, question_ids: Ids, graded: Sequence[Graded], keys: Sequence[tuple[int, int]] = ()) -> None:
+        self._add(question_ids, zip_longest(graded, keys, fillvalue=()))
 
     def compute(self) -> dict[str, Tensor]:
-        scores = vqa_scores([Graded(*row) for row in self._rows()])
+        scores = vqa_scores([Graded(self.regraded.get(tuple(key), row[0]), *row[1:]) for row, key in self._rows()])
         return _tensors(
             {"accuracy": scores.overall}
             | {f"accuracy/{name}": value for name, value in scores.by_answer_type.items()}

@@ -38,7 +38,7 @@ class Lessons(NamedTuple):
 
 
 class NMNInput(NamedTuple):
-    features: Tensor  # [images, 1 + cells, channels], with no channels if the network uses none
+    features: Tensor  # [images, 1 + cells, channels], then any patches for tuned layers; or no channels
     image: Tensor  # [questions]: each question's row in `features`, in rising order
     captions: Tensor  # [captions, length]: what the text sources wrote
     caption: Tensor  # [questions]: each question's row in `captions`

@@ -24,7 +24,9 @@ from vqa_enrich.nmn.parts.whole_image import WholeImage
 from vqa_enrich.nmn.question import QuestionEncoder
 from vqa_enrich.nmn.readout import Readout
 from vqa_enrich.nmn.settings import NMNSettings
+from vqa_enrich.replies.blend import Blend
 from vqa_enrich.text.vocabulary import Vocabulary
+from vqa_enrich.vision.encoder import TopLayers
 from vqa_enrich.vision.standardize import Standardize
 from vqa_enrich.vision.text_space import TextSpace
 
@@ -38,6 +40,7 @@ class NMN(nn.Module):
         self.answers = list(vocabularies["answers"])
         self.classes = AnswerClasses(self.answers)
 
+        self.encoder = TopLayers(settings.encoder, settings.tuned_layers) if settings.tuned_layers else None
         self.standardize = Standardize(channels)
         self.text_space = TextSpace(len(self.answers), channels) if settings.use_text_space else None
         self.question = QuestionEncoder(settings, len(Vocabulary(vocabularies["question_words"])), channels)
@@ -48,6 +51,7 @@ class NMN(nn.Module):
         self.text_dropout, self.hidden_dropout = nn.Dropout(settings.text_dropout), nn.Dropout(settings.hidden_dropout)
         self.classify = nn.Linear(settings.width, len(self.answers))
         self.calibration = Calibration(self.answers)
+        self.blend = Blend() if settings.replier.name else None
         self.readout = Readout(settings.width) if settings.use_programs else None
         self.familiarity = Familiarity(channels) if settings.use_programs else None
 
@@ -62,7 +66,7 @@ class NMN(nn.Module):
 
     def trace(self, batch: NMNInput) -> Trace:
         """The logits, with all that led to them."""
-        features = self.standardize(batch.features)
+        features = self.standardize(self.encoder(batch.features) if self.encoder else batch.features)
         question = self.question(batch, features[:, 1:])
         trace = Trace(batch, features, question, self.text_space)
 

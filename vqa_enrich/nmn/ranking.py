@@ -30,6 +30,8 @@ class Ranking:
     kinds: Tensor  # [questions]: of the best answers
     doubts: list[list[str]]  # each question's reasons to distrust any answer, as sentences
     trust: Tensor  # [questions]: what those leave of the confidences
+    has_choices: list[bool]
+    is_settled: list[bool]  # whether the program decides alone, or has a negation, which other models tend to miss
 
     def __init__(
         self,
@@ -45,6 +47,10 @@ class Ranking:
         self._network, answers = network, len(network.answers)
         self.doubts = _doubts(network, trace, wordings)
         self.trust = trace.logits.new_tensor([_DOUBTED ** len(doubts) for doubts in self.doubts])
+        self.has_choices = [bool(known or new) for known, new in offers]
+        self.is_settled = [False] * len(offers)
+        if network.readout and (programs := trace.batch.programs):
+            self.is_settled = ((network.readout.say[programs.verdict] == 0) | programs.is_negated).tolist()
         options = [layout.program.options if layout.program else [] for layout, _ in wordings]
         self._spellings: list[dict[int, str]] = []
         more = max(*(len(offer.new) for offer in offers), *map(len, options))

@@ -3,11 +3,12 @@
 from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
-from vqa_enrich.errors import require_fraction, require_positive
+from vqa_enrich.errors import UserError, require_fraction, require_positive
 from vqa_enrich.knowledge.index import KnowledgeSettings
 from vqa_enrich.nmn.recurrent import TextSettings
 from vqa_enrich.plugins import Plugin
 from vqa_enrich.programs.layouts import LayoutSettings
+from vqa_enrich.replies.settings import ReplierSettings
 from vqa_enrich.text.sentences import SentenceSettings
 from vqa_enrich.vision.settings import EncoderSettings
 
@@ -36,6 +37,7 @@ class NMNSettings:
     """The module network's parts.
 
     Args:
+        tuned_layers: How many of a SigLIP encoder's top layers are trained too, for photos unlike those it knows.
         question: Reads the question.
         caption: Reads the caption. Attention takes only its words' settings and `dropout`.
         read_cells: What looks at the image's cells: the layout's `modules`, hierarchical `coattention`, or `none`.
@@ -78,12 +80,16 @@ class NMNSettings:
     max_answers: int = 2000
     sources: list[Plugin] = field(default_factory=list)
     parts: list[Plugin] = field(default_factory=list)
+    tuned_layers: int = 0
+    replier: ReplierSettings = field(default_factory=ReplierSettings)
 
     def __post_init__(self) -> None:
         require_positive("network", width=self.width, max_answers=self.max_answers)
         require_positive("network", caption_attention=self.caption_attention)
         require_fraction("network", dropout=self.dropout, text_dropout=self.text_dropout)
         require_fraction("network", hidden_dropout=self.hidden_dropout)
+        if self.tuned_layers < 0 or (self.tuned_layers and not self.use_features):
+            raise UserError(f"network.tuned_layers can't be {self.tuned_layers} in this network. Set it to 0.")
 
     @property
     def use_features(self) -> bool:
@@ -110,7 +116,8 @@ class NMNSettings:
         return self.use_open_modules or self.match_answers
 
     def pinned(self) -> Self:
-        """With the exact encoders and index that the names stand for now."""
+        """With the exact models and index that the names stand for now."""
         encoder = self.encoder.pinned() if self.use_features else self.encoder
         knowledge = self.knowledge.pinned() if self.use_knowledge else self.knowledge
-        return replace(self, encoder=encoder, sentence=self.sentence.pinned(), knowledge=knowledge)
+        sentence, replier = self.sentence.pinned(), self.replier.pinned()
+        return replace(self, encoder=encoder, sentence=sentence, knowledge=knowledge, replier=replier)

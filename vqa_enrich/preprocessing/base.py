@@ -114,6 +114,10 @@ class Preprocessor[Settings: (CaptionerSettings, NMNSettings), Item: (str, Quest
         """Those that the network and its text sources have been trained on."""
         return [self.trained_on] if self.trained_on else []
 
+    def unchecked_sources(self) -> list[str]:
+        """The models that see or describe a photo, and whose training images are unknown."""
+        return []
+
     def check(self, split: Split[Item], purpose: Purpose) -> None:
         """Refuses a split that can't serve the purpose, before any slow work."""
         if purpose == "score" and split not in self._without_leaks:
@@ -144,7 +148,7 @@ class Preprocessor[Settings: (CaptionerSettings, NMNSettings), Item: (str, Quest
         purpose = purpose or ("train" if split.name == "train" else "score")
         if purpose != "train":
             self.check(split, purpose)
-        return self._dataset(split, None if purpose == "train" else ScoredData.of(split))
+        return self._dataset(split, None if purpose == "train" else ScoredData.of(split, self.unchecked_sources()))
 
     def rows_of(self, split: Split[Item]) -> int:
         """The length that the split's data set will have."""

@@ -26,8 +26,13 @@ class ScoredData(NamedTuple):
     as_typed: bool
 
     @classmethod
-    def of(cls, split: Split[Any]) -> Self:
-        return cls(split.describe(), split.fingerprint, split.origin.as_typed)
+    def of(cls, split: Split[Any], unchecked: Sequence[str] = ()) -> Self:
+        return cls(split.describe() + caveat(unchecked), split.fingerprint, split.origin.as_typed)
+
+
+def caveat(unchecked: Sequence[str]) -> str:
+    """What follows the description of a score that these models had a part in."""
+    return f", which {' and '.join(unchecked)} may have seen (training data unknown)" if unchecked else ""
 
 
 @dataclass(kw_only=True)

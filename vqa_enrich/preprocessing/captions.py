@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 import torch
@@ -10,6 +11,7 @@ from torch import Tensor
 
 from vqa_enrich.captioning.bert_weights import PretrainedBert, check_fit
 from vqa_enrich.captioning.captioner import Captioner, CaptionerSettings, vocabulary_of
+from vqa_enrich.captioning.repeats import repeat_costs
 from vqa_enrich.captioning.search import MAX_CAPTION_WORDS, SearchSettings
 from vqa_enrich.errors import UserError
 from vqa_enrich.inputs.photos import Encodings, Features, PhotoFiles, evenly_spaced
@@ -73,6 +75,8 @@ class CaptionPreprocessor(Preprocessor[CaptionerSettings, str]):
             if vectors is not None:
                 space = network.decoder.grounding.text_space
                 space.fit(vectors, network.standardize, self._features.sample(PHOTOS_TO_FIT))
+        captions = self._encoded(list(chain.from_iterable(self.training_captions)))
+        network.repeat_costs = repeat_costs(captions, len(network.words))
         return network
 
     def _learn_words(self, train: Split[str]) -> None:

@@ -32,6 +32,7 @@ class QuestionRecord(NamedTuple):
     group: int
     digest: str
     wording: Wording
+    caption: str
 
 
 @dataclass
@@ -61,12 +62,13 @@ class QuestionDataset(ByImage[QuestionBatch]):
         classes: AnswerClasses,
         data: ScoredData | None,
         wordings: Sequence[Wording] = (),
+        captions: Sequence[str] = (),
         lessons: BoxLessons | None = None,
     ) -> None:
         self._image_of_part, self.loss_terms = in_parts(split.counts)
         super().__init__(features, self.loss_terms)
         self._text, self._data, self._split = text, data, split if data else None
-        self._wordings, self._lessons = wordings, lessons
+        self._wordings, self._captions, self._lessons = wordings, captions, lessons
         self._targets = SoftTargets(classes, [question.answers for question in split.items], split.origin.as_typed)
 
     def collate(self, images: Sequence[int] | np.ndarray) -> QuestionBatch:
@@ -75,7 +77,13 @@ class QuestionDataset(ByImage[QuestionBatch]):
         if split := self._split:
             records = [
                 QuestionRecord(
-                    q, split.items[q], split.examples[i].photo, split.groups[i], split.digests[i], self._wordings[q]
+                    q,
+                    split.items[q],
+                    split.examples[i].photo,
+                    split.groups[i],
+                    split.digests[i],
+                    self._wordings[q],
+                    self._captions[q],
                 )
                 for q, i in zip(questions.tolist(), photos[image].tolist(), strict=True)
             ]

@@ -1,7 +1,7 @@
 """Photos and questions -> a module network's batches."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -35,9 +35,13 @@ from vqa_enrich.preprocessing.text_vectors import cached_vectors
 from vqa_enrich.programs.layouts import UNPARSED, Parse, Wording, make_layout
 from vqa_enrich.programs.parsing import Parser
 from vqa_enrich.programs.rules import NEWEST_RULES
+from vqa_enrich.replies.generation import Reply
+from vqa_enrich.replies.replier import Replier
 from vqa_enrich.sources.articles import retrieve_articles
 from vqa_enrich.sources.base import Asked, TextSource
+from vqa_enrich.sources.captioner import FrozenCaptioner
 from vqa_enrich.sources.combined import TextSources
+from vqa_enrich.sources.pretrained_captioner import PretrainedCaptioner
 from vqa_enrich.text.sentences import QuestionVectors
 from vqa_enrich.text.tokens import tokenize
 from vqa_enrich.text.vocabulary import UNKNOWN, Vocabulary, frequent_words
@@ -78,8 +82,9 @@ class QuestionPreprocessor(Preprocessor[NMNSettings, Question]):
 
     def manifest(self) -> Manifest:
         captioner = self.sources.captioner if self.settings.use_caption else None
-        held = captioner.checkpoint.entries() if captioner else None
-        return msgspec.structs.replace(super().manifest(), rules=self.rules, captioner=held)
+        held = captioner.checkpoint.entries() if isinstance(captioner, FrozenCaptioner) else None
+        named = dict(captioner.reference) if isinstance(captioner, PretrainedCaptioner) else None
+        return msgspec.structs.replace(super().manifest(), rules=self.rules, captioner=held, pretrained_captioner=named)
 
     def pinned_settings(self) -> NMNSettings:
         settings = super().pinned_settings()
@@ -88,6 +93,11 @@ class QuestionPreprocessor(Preprocessor[NMNSettings, Question]):
 
     def seen_images(self) -> list[TrainingImages]:
         return [*super().seen_images(), *(source.trained_on for source in self._sources if source.trained_on)]
+
+    def unchecked_sources(self) -> list[str]:
+        unknown = [source.title for source in self._sources if source.trained_on is None]
+        replier = [str(self.settings.replier.title)] if self.replier and self.replier.reads else []
+        return list(dict.fromkeys([*unknown, *replier]))
 
     def check(self, split: Split[Question], purpose: Purpose) -> None:
         self.sources.require_captions(self.settings)
@@ -111,18 +121,25 @@ class QuestionPreprocessor(Preprocessor[NMNSettings, Question]):
         for reader in self.image_readers:
             if isinstance(reader, FrozenEncoder):
                 reader.unload()
+        for source in self._sources:
+            source.unload()
         super().unload()
 
     @property
     def image_readers(self) -> list[ImageReader]:
         """All that the network and its text sources read of a photo."""
         ours = [self.encoder] if self.settings.use_features else []
-        return list(dict.fromkeys([*ours, *(source.reads for source in self._sources if source.reads)]))
+        theirs = (source.reads for source in (*self._sources, self.replier) if source and source.reads)
+        return list(dict.fromkeys([*ours, *theirs]))
+
+    @cached_property
+    def replier(self) -> Replier | None:
+        return Replier(self.settings.replier, self.device) if self.settings.replier.name else None
 
     @cached_property
     def encoder(self) -> FrozenEncoder:
         """A text source's, if that is the same one."""
-        ours = FrozenEncoder(self.settings.encoder, self.device)
+        ours = FrozenEncoder(self.settings.encoder, self.device, self.settings.tuned_layers)
         theirs = (source.reads for source in self._sources if isinstance(source.reads, FrozenEncoder))
         return next((other for other in theirs if other.identity == ours.identity), ours)
 
@@ -144,6 +161,10 @@ class QuestionPreprocessor(Preprocessor[NMNSettings, Question]):
             retrieve_articles(self._index, parses, self.cache) if settings.use_knowledge else None,
             [parse.strange_words if settings.use_programs else () for parse in parses],
         )
+
+    def replying(self, asked: Asked, captions: Sequence[str]) -> Callable[[list[int]], list[Reply]]:
+        """A function from some of these questions' numbers to the replier's replies."""
+        return lambda rows: self.replier.replies(asked, captions, self.cache, rows) if self.replier else []
 
     def wordings(self, read: ReadQuestions) -> list[Wording]:
         known = self._vocabularies["question_words"]
@@ -176,9 +197,11 @@ class QuestionPreprocessor(Preprocessor[NMNSettings, Question]):
             if network.text_space and "answers" in new:
                 network.text_space.add(new["answers"])
         elif self._features:
-            network.standardize.fit(self._features.sample())
+            rows = self.settings.encoder.rows  # any tuned layers give these very features at the start
+            network.standardize.fit(photos[:, :rows] for photos in self._features.sample())
             if network.text_space and "answers" in new:
-                network.text_space.fit(new["answers"], network.standardize, self._features.sample(PHOTOS_TO_FIT))
+                sample = (photos[:, :rows] for photos in self._features.sample(PHOTOS_TO_FIT))
+                network.text_space.fit(new["answers"], network.standardize, sample)
         if network.familiarity and self._features:
             network.familiarity.fit(
                 torch.cat([photos[:, 0].clone() for photos in self._features.sample()]), start is None
@@ -228,7 +251,9 @@ class QuestionPreprocessor(Preprocessor[NMNSettings, Question]):
             self.choice_vectors = self.choice_vectors | self.word_vectors(new)
         features = self._features_of(PhotoFiles(split.paths, split.digests))
         if data:
-            return QuestionDataset(split, features, self.encode(read), classes, data, self.wordings(read))
+            return QuestionDataset(
+                split, features, self.encode(read), classes, data, self.wordings(read), read.captions
+            )
         return QuestionDataset(split, features, self.encode(read), classes, None, lessons=self._lessons(split))
 
     def _lessons(self, train: Split[Question]) -> BoxLessons | None:
@@ -281,12 +306,11 @@ class QuestionPreprocessor(Preprocessor[NMNSettings, Question]):
         return KnowledgeIndex(self.settings.knowledge)
 
     def _log_summary(self, train: Split[Question]) -> None:
-        if self.settings.use_caption and self.sources.captioner:
+        if self.settings.use_caption and isinstance(self.sources.captioner, FrozenCaptioner):
             held = self.sources.captioner.checkpoint
             log.info("Captions come from %s, trained on %s", held.source, held.manifest.trained_on.description)
-        for source in self._sources[len(self._sources) - len(self.settings.sources) :]:
-            if source.trained_on is None:
-                log.info("%s doesn't say what it was trained on, so no leak check covers it", type(source).__name__)
+        for title in self.unchecked_sources():
+            log.info("%s doesn't say what it was trained on, so no leak check covers it", title)
         super()._log_summary(train)
 
     def _refuse_leaks(self, split: Split[Question]) -> None:

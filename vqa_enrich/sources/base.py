@@ -44,12 +44,19 @@ class TextSource:
     device = torch.device("cpu")
     identity: Mapping[str, object]  # all else that decides a text. A plugin's is its options and its file's content.
 
+    @property
+    def title(self) -> str:
+        return type(self).__name__
+
     def write(self, photos: Tensor, questions: Sequence[str]) -> Iterable[str]:
         """A text for each row of `photos`. The questions are empty, unless `reads_question`."""
         raise NotImplementedError
 
     def to(self, device: torch.device) -> None:
         """For a source that has a model to move off the CPU."""
+
+    def unload(self) -> None:
+        """For a source that can free its model, until that is needed again."""
 
     def texts(self, asked: Asked, cache: Cache) -> list[str]:
         """A text for each question."""
@@ -95,6 +102,6 @@ class TextSource:
                     raise UserError(f"{type(self).__name__}.write must give one string for each of its photos.")
                 return map(msgspec.json.encode, texts)
 
-            table.fill(keys, batched(compute, self.batch_size), self.batch_size, label or type(self).__name__)
+            table.fill(keys, batched(compute, self.batch_size), self.batch_size, label or self.title)
         decoded = {key: msgspec.json.decode(table[key]) for key in set(keys)}
         return [decoded[key] for key in keys]

@@ -15,6 +15,7 @@ from vqa_enrich.nmn.settings import NMNSettings
 from vqa_enrich.plugins import Plugin, code_digest
 from vqa_enrich.sources.base import Asked, TextSource
 from vqa_enrich.sources.captioner import FrozenCaptioner
+from vqa_enrich.sources.pretrained_captioner import PretrainedCaptioner, is_pretrained
 
 
 @dataclass(frozen=True)
@@ -33,17 +34,23 @@ class TextSources:
     _plugins: dict[bytes, TextSource] = field(default_factory=dict, repr=False)  # built once, by their settings
 
     @property
-    def captioner(self) -> FrozenCaptioner | None:
-        return self.captions if isinstance(self.captions, FrozenCaptioner) else None
+    def captioner(self) -> FrozenCaptioner | PretrainedCaptioner | None:
+        return self.captions if isinstance(self.captions, FrozenCaptioner | PretrainedCaptioner) else None
 
     def with_captioner(self, captioner: Checkpoint | str | PathLike[str]) -> Self:
+        """Ours, or a transformers model's hub id or folder."""
+        if not isinstance(captioner, Checkpoint) and is_pretrained(captioner):
+            return replace(self, captions=PretrainedCaptioner(str(captioner)))
         checkpoint = captioner if isinstance(captioner, Checkpoint) else Checkpoint.read(captioner, "captioner")
         return replace(self, captions=FrozenCaptioner(checkpoint, torch.device("cpu"), self.temperature))
 
     def restored(self, checkpoint: Checkpoint) -> Self:
-        """With the captioner that a VQA checkpoint holds, unless captions have a source already."""
-        held = None if self.captions else checkpoint.captioner()
-        return self.with_captioner(held) if held else self
+        """With the captioner that a VQA checkpoint holds or names, unless captions have a source already."""
+        if self.captions:
+            return self
+        if named := checkpoint.manifest.pretrained_captioner:
+            return replace(self, captions=PretrainedCaptioner(**named))
+        return self.with_captioner(held) if (held := checkpoint.captioner()) else self
 
     def require_captions(self, settings: NMNSettings) -> None:
         if settings.use_caption and not self.captions:

@@ -33,7 +33,15 @@ class Backbone(nn.Module):
         weight = next(self.parameters())
         mean, std = self.mean_and_std
         normalised = (pixels.to(weight.device) / 255 - mean) / std
-        pooled, feature_map = self._read_out(self.model, normalised.permute(0, 3, 1, 2).to(weight.dtype))
+        return self.rows_of(*self._read_out(self.model, normalised.permute(0, 3, 1, 2).to(weight.dtype)), grid)
+
+    @property
+    def tower(self) -> Any:
+        """Of a transformers model: the part that has the layers."""
+        return getattr(self.model, "vision_model", self.model)
+
+    def rows_of(self, pooled: Tensor, feature_map: Tensor, grid: int) -> Tensor:
+        """The model's two outputs -> float32 [images, 1 + grid * grid, channels]."""
         if feature_map.is_mps:  # Apple's GPUs pool only by whole ratios
             feature_map = feature_map.cpu()
         cells = adaptive_avg_pool2d(feature_map.float(), grid).flatten(2).transpose(1, 2)
@@ -45,8 +53,7 @@ class Backbone(nn.Module):
 
         This is MaskCLIP's idea (Zhou et al., 2022). Only directions count there, so all rows get one length.
         """
-        tower: Any = getattr(self.model, "vision_model", self.model)
-        alone = tower.head(cells.flatten(0, 1).unsqueeze(1).to(pooled.dtype)).view_as(cells)
+        alone = self.tower.head(cells.flatten(0, 1).unsqueeze(1).to(pooled.dtype)).view_as(cells)
         return normalize(torch.cat([pooled.unsqueeze(1), alone], 1).float(), dim=2) * cells.shape[2] ** 0.5
 
 

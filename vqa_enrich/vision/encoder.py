@@ -4,6 +4,7 @@ An image's features are [1 + grid * grid, channels]: the pooled vector, then the
 """
 
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import asdict
 from functools import cached_property
 
@@ -14,8 +15,8 @@ from vqa_enrich.errors import UserError, first_line
 from vqa_enrich.hardware import has_bfloat16
 from vqa_enrich.plugins import code_digest
 from vqa_enrich.pretrained import find_pretrained
-from vqa_enrich.vision.backbones import Backbone
-from vqa_enrich.vision.families import EncoderFamily, family_of
+from vqa_enrich.vision.backbones import Backbone, pooled_and_map
+from vqa_enrich.vision.families import EncoderFamily, Siglip, family_of
 from vqa_enrich.vision.fast_siglip import not_alone, pack_for_cpu
 from vqa_enrich.vision.images import PREPROCESSING_VERSION, ImageSource, PixelReader, require_files
 from vqa_enrich.vision.settings import EncoderSettings
@@ -25,8 +26,9 @@ from vqa_enrich.vision.text_tower import TextTower
 class FrozenEncoder:
     """A pretrained encoder. It is no `nn.Module`, so no optimiser, `train()` call or checkpoint can reach it."""
 
-    def __init__(self, settings: EncoderSettings, device: torch.device) -> None:
-        self.device = device
+    def __init__(self, settings: EncoderSettings, device: torch.device, tuned_layers: int = 0) -> None:
+        """With `tuned_layers`, each photo's features are followed by the patches that enter so many top layers."""
+        self.device, self._tuned_layers = device, tuned_layers
         self._source = find_pretrained(settings.name, settings.revision)
         self._family = family_of(self._source, settings.family)
         native = "bfloat16" if has_bfloat16(device) else "float32"
@@ -34,10 +36,7 @@ class FrozenEncoder:
         self._precision = native if settings.precision == "auto" else settings.precision
         self._dtype: torch.dtype = getattr(torch, self._precision)
         self._is_packed = False
-
-    @property
-    def rows(self) -> int:
-        return self._settings.rows
+        self.rows = settings.rows + (_tunable(self._family, tuned_layers).patches(settings) if tuned_layers else 0)
 
     @property
     def identity(self) -> dict[str, object]:
@@ -45,6 +44,8 @@ class FrozenEncoder:
         settings = asdict(self._settings)
         if settings.pop("family"):
             settings["family"] = [self._settings.family, code_digest(type(self._family))]
+        if self._tuned_layers:
+            settings["tuned_layers"] = self._tuned_layers
         return settings | {
             "name": self._source.name,
             "revision": self._source.revision,
@@ -80,10 +81,13 @@ class FrozenEncoder:
     @torch.no_grad()
     def features(self, pixels: Tensor) -> Tensor:
         """uint8 [images, size, size, 3] -> float16 [images, rows, channels]."""
-        backbone = self._backbone
-        return (
-            backbone(pixels if self._is_packed else not_alone(pixels), self._settings.grid)[: len(pixels)].half().cpu()
-        )
+        backbone, patches = self._backbone, list[Tensor]()
+        with ExitStack() as hooks:
+            if self._tuned_layers:
+                lowest = backbone.tower.encoder.layers[-self._tuned_layers]
+                hooks.enter_context(lowest.register_forward_pre_hook(lambda _, inputs: patches.append(inputs[0])))
+            features = backbone(pixels if self._is_packed else not_alone(pixels), self._settings.grid)
+        return torch.cat([rows[: len(pixels)].half().cpu() for rows in (features, *patches)], 1)
 
 
 class TunedEncoder(nn.Module):
@@ -107,6 +111,33 @@ class TunedEncoder(nn.Module):
         for weight, gradient in zip(weights, gradients, strict=True):
             weight.requires_grad_(gradient is not None)
         self.train()  # pretrained models load in eval mode, and Lightning leaves them so
+
+
+class TopLayers(nn.Module):
+    """SigLIP's last layers, trained on the cached output of those below. Its pooling head stays as it is."""
+
+    def __init__(self, settings: EncoderSettings, layers: int) -> None:
+        super().__init__()
+        family = _tunable(family_of(find_pretrained(settings.name, settings.revision), settings.family), layers)
+        self.backbone, self._settings = _load(family, settings, torch.float32), settings
+        tower = self.backbone.tower
+        tower.embeddings, tower.encoder.layers = None, tower.encoder.layers[-layers:]
+        tower.head.requires_grad_(False)
+        self.train()
+
+    def forward(self, cached: Tensor) -> Tensor:
+        """The rows of a `FrozenEncoder` with `tuned_layers` -> float32 [images, 1 + cells, channels]."""
+        tower, patches = self.backbone.tower, cached[:, self._settings.rows :].float()
+        patches = tower.post_layernorm(tower.encoder(patches).last_hidden_state)
+        return self.backbone.rows_of(*pooled_and_map(patches, tower.head(patches)), self._settings.grid)
+
+
+def _tunable(family: EncoderFamily, layers: int) -> Siglip:
+    if not isinstance(family, Siglip):
+        raise UserError(f"network.tuned_layers is for SigLIP encoders, and {family.source.name} is none. Set it to 0.")
+    if layers > (most := family.config.num_hidden_layers):
+        raise UserError(f"network.tuned_layers is {layers}, but {family.source.name} has {most}. Lower it.")
+    return family
 
 
 def images_at_once(device: torch.device) -> int:

@@ -2,6 +2,7 @@
 
 import json
 from abc import ABC, abstractmethod
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -102,6 +103,16 @@ class Transformers(EncoderFamily):
 
 class Siglip(Transformers):
     """SigLIP and SigLIP 2, whose text tower we use too."""
+
+    @cached_property
+    def config(self) -> Any:
+        """The image tower's."""
+        from transformers import SiglipVisionConfig
+
+        return SiglipVisionConfig(**json.loads(self.source.config_file.read_bytes()).get("vision_config", {}))
+
+    def patches(self, settings: EncoderSettings) -> int:
+        return ((settings.image_size or self.config.image_size) // self.config.patch_size) ** 2
 
     def backbone(self, settings: EncoderSettings, dtype: torch.dtype) -> Backbone:
         backbone = super().backbone(settings, dtype)
