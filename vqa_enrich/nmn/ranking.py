@@ -69,7 +69,7 @@ class Ranking:
             elif trace.reading and (count := len(options[question])):
                 self.logits[question, answers : answers + count] = trace.reading.new_options[question, :count]
         stored, best = network.calibration.kinds.cpu().numpy(), enumerate(self.logits.argmax(1).tolist())
-        kinds = [int(stored[place]) if place < answers else answer_kind(self._spelling(q, place)) for q, place in best]
+        kinds = [int(stored[place]) if place < answers else answer_kind(self.spelling(q, place)) for q, place in best]
         self.kinds = torch.tensor(kinds, device=self.logits.device)
 
     def best(self, count: int) -> list[list[Alternative]]:
@@ -77,11 +77,11 @@ class Ranking:
         confidences = self._network.calibration(self.logits, self.kinds).gather(1, places) * self.trust.unsqueeze(1)
         rows = zip(places.tolist(), confidences.tolist(), (logits > NEVER).sum(1).tolist(), strict=True)
         return [
-            [Alternative(self._spelling(question, row[i]), confidence[i]) for i in range(offered)]
+            [Alternative(self.spelling(question, row[i]), confidence[i]) for i in range(offered)]
             for question, (row, confidence, offered) in enumerate(rows)
         ]
 
-    def _spelling(self, question: int, place: int) -> str:
+    def spelling(self, question: int, place: int) -> str:
         return self._spellings[question].get(place) or self._network.answers[place]
 
 

@@ -49,9 +49,10 @@ class Consultation:
         gaps, is_new = (logits.topk(len(answers)).values - logits.max()).tolist(), False
         if (place := classes.place(reply.text, as_typed=True)) is None:
             place = classes.place_in_other_words(reply.text)
-        spelt = reply.text if place is None else classes.answers[place]
+        spelt = reply.text if place is None else self._ranking.spelling(question, place)
         is_listed = plain_answer(spelt) in map(plain_answer, answers)
-        if any(map(str.isalnum, spelt)) and not is_listed and not self._ranking.has_choices[question]:
+        is_on_offer = not self._ranking.has_choices[question] if place is None else bool(logits[place].isfinite())
+        if any(map(str.isalnum, spelt)) and is_on_offer and not is_listed:
             is_new = place is None
             answers.append(spelt)
             gaps.append(gaps[-1] if place is None else max(ABSENT / 2, float(logits[place] - logits.max())))
