@@ -64,17 +64,15 @@ def main(folder: Path) -> None:
     shared = [f"--data.root={folder}", "--data.download=false", f"--model.network.encoder.name={folder / 'siglip'}"]
     shared += [f"--trainer.default_root_dir={folder}", "--trainer.enable_progress_bar=false"]
     shared += ["--trainer.callbacks=" + json.dumps({"class_path": "__main__.StepTimes"})]
-    sentence = f"--model.network.sentence.name={folder / 'sentence'}"
     tasks = {
         "captioner": ["--config", data_config("coco"), "--trainer.max_epochs=8", "--model.self_critical.share=0.125"],
-        "vqa": [sentence],
-        "vqa with two tuned layers": [sentence, "--model.network.tuned_layers=2"],
+        "vqa": [f"--model.network.sentence.name={folder / 'sentence'}"],
     }
     for precision in ("32-true", "bf16-mixed", "16-mixed"):
         for task, options in tasks.items():
             with redirect_stdout(None):
                 run = train(
-                    ["fit", "--config", default_recipe(task.split()[0]), *options, *shared, f"--trainer.precision={precision}"]
+                    ["fit", "--config", default_recipe(task), *options, *shared, f"--trainer.precision={precision}"]
                 )
             (times,) = (callback for callback in run.trainer.callbacks if isinstance(callback, StepTimes))
             speeds = ", ".join(f"{stage} {1000 * median(each):.1f} ms a step" for stage, each in times.seconds.items())

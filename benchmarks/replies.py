@@ -13,6 +13,7 @@ from pathlib import Path
 from statistics import fmean
 
 from lightning_app.commands.training import train
+from lightning_app.runs.run import Run
 from vqa_enrich.metrics.answers import normalize_answer
 from vqa_enrich.metrics.bootstrap import paired_bootstrap
 from vqa_enrich.metrics.vqa import credit
@@ -26,16 +27,21 @@ def main(scratch: Path, root: str, model: str, dataset: str, photos: str, replie
     options += [f"--data.holdout={scratch / 'ids.txt'}", "--data.download=false", *more]
     options += [f"--trainer.default_root_dir={scratch}", f"--model.network.replier.name={replier}"]
     given: dict[str, list[str]] = {}
-    for name, below in (("network", 0), ("where unsure", 0.5), ("always", 1)):
+
+    def predict(name: str, below: float) -> Run:
         with redirect_stdout(sys.stderr):
             run = train(["predict", *options, f"--model.network.replier.below={below}", f"--run.name={name}"])
-        split = run.data.split("val")
         results = {r["question_id"]: r["answer"] for r in json.loads((scratch / name / "results.json").read_text())}
-        given[name] = [results[question.id] for question in split.items]
+        given[name] = [results[question.id] for question in run.data.split("val").items]
+        return run
 
-    asked, preprocessor = Asked.of(split), run.model.preprocessor
+    run = predict("network", 0)
+    split, preprocessor = run.data.split("val"), run.model.preprocessor
+    asked = Asked.of(split)  # all at once, so that each photo is encoded once
     replies = preprocessor.replying(asked, preprocessor.read(asked).captions)(range(len(split.items)))
     given["replier"] = [normalize_answer(reply.text) for reply in replies]
+    predict("where unsure", 0.5)
+    predict("always", 1)
     credits = {name: [credit(a, q.answers) for a, q in zip(given[name], split.items, strict=True)] for name in given}
     print(f"{len(split.items):,} questions on {len(split.examples):,} photos")
     for name, ours in credits.items():

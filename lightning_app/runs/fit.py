@@ -4,7 +4,6 @@ import copy
 import logging
 import math
 import sys
-from collections.abc import Sequence
 from contextlib import redirect_stdout
 from dataclasses import replace
 from pathlib import Path
@@ -61,7 +60,8 @@ class Fit(Run):
         if preprocessor.task == "captioner":  # a table's captions may have raised it
             self.config.model.init_args.network.search.max_words = preprocessor.settings.search.max_words
 
-    def make_trainer(self, folder: Path, callbacks: Sequence[Callback] = (), step: int = 0, **options: Any) -> Trainer:
+    def make_trainer(self, folder: Path) -> Trainer:
+        options: dict[str, Any] = {}
         given, objects, is_resumed = self.config.trainer, self.request.objects, self.request.is_resumed
         if is_resumed and (folder / START).exists():
             self._start = Checkpoint.read(folder / START)
@@ -75,7 +75,7 @@ class Fit(Run):
             options["max_epochs"] = objects.length.epochs_of(self._steps_over_all_images)
             log.info("Training for %s epochs of %s steps", options["max_epochs"], f"{self._steps_over_all_images:,}")
         step = last_step(folder / LAST) if is_resumed else 0
-        return super().make_trainer(folder, ours, step, enable_checkpointing=bool(self._best), **options)
+        return self._logging_trainer(folder, ours, step, enable_checkpointing=bool(self._best), **options)
 
     def record(self, folder: Path) -> None:
         if self._start and not self.request.is_resumed:  # its own file may have gone when the run ends

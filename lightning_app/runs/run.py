@@ -73,14 +73,18 @@ class Run:
         if not self._stored_scores():
             self.data.check(self.request.command)
 
-    def make_trainer(self, folder: Path, callbacks: Sequence[Callback] = (), step: int = 0, **options: Any) -> Trainer:
+    def make_trainer(self, folder: Path) -> Trainer:
+        return self._logging_trainer(folder, enable_checkpointing=False)
+
+    def _logging_trainer(
+        self, folder: Path, callbacks: Sequence[Callback] = (), step: int = 0, **options: Any
+    ) -> Trainer:
         """`step` is where the run goes on."""
         loggers: list[Logger] = [MetricsFile(folder, step)]
         if self.settings.wandb and not self.config.trainer.fast_dev_run:
             self._tracking = tracking = Tracking(folder)
             self._cleanups.push(lambda error, *_: tracking.finish(failed=error is not None))
             loggers.append(tracking.logger)
-        options.setdefault("enable_checkpointing", False)
         return self.trainers.main(folder, loggers, [self.samples, *callbacks], **options)
 
     def record(self, folder: Path) -> None:

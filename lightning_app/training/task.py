@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -170,6 +171,7 @@ class TaskModule(LightningModule, ABC):
             return
         if stored.manifest.vocabularies != self.network.vocabularies:
             raise UserError("The checkpoint was trained on other words. Open it with `load_from_checkpoint` first.")
+        checkpoint.update(replace(stored, weights=stored.weights_for(self.network)).entries())
         assert self.preprocessor.trained_on
         self.preprocessor.trained_on = stored.manifest.trained_on.merged_with(self.preprocessor.trained_on)
         if self.trainer.state.fn == "fit":

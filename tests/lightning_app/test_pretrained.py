@@ -184,6 +184,13 @@ def test_tuned_layers_start_from_the_frozen_model_and_are_trained_and_stored(cli
     assert "tuned_layers=1" in evaluate("validate", best_of(run), "--model.network.tuned_layers=0").error()
 
 
+def test_a_run_goes_on_with_a_replier_and_tuned_layers_that_it_began_without(cli, fit, beyond_training, vlm):
+    run = fit(beyond_training, NO_CAPTIONS)
+    added = [f"--model.network.replier.name={vlm}", "--model.network.tuned_layers=1", "--trainer.max_epochs=2"]
+    resumed = cli("fit", "--resume", run.run_folder(), *added)
+    assert (accuracy_of(run), accuracy_of(resumed)) == (0, 100)
+
+
 def test_only_layers_that_a_siglip_encoder_has_can_be_tuned(fit, cnn):
     assert "has 1. Lower it" in fit("vqa1", NO_CAPTIONS, "--model.network.tuned_layers=2").error()
     options = [NO_CAPTIONS, "--model.network.tuned_layers=1", f"--model.network.encoder.name={cnn}"]

@@ -158,13 +158,15 @@ class Checkpoint:
                     if isinstance(settings, NMNSettings)
                     else Captioner(settings, manifest.vocabularies, manifest.channels, manifest.tokenizer)
                 )
-            network.load_state_dict(self._weights_for(network) if isinstance(network, NMN) else self.weights)
+            network.load_state_dict(self.weights_for(network))
         except (KeyError, RuntimeError) as error:
             raise self._unfit(first_line(error)) from error
         return network
 
-    def _weights_for(self, network: NMN) -> dict[str, Tensor]:
+    def weights_for(self, network: NMN | Captioner) -> dict[str, Tensor]:
         """Layers that were frozen until now keep their pretrained weights, and another replier needs its own blend."""
+        if not isinstance(network, NMN):
+            return self.weights
         stored, weights = self.settings(), self.weights
         if network.encoder and not stored.tuned_layers:
             weights = weights | network.encoder.state_dict(prefix="encoder.")

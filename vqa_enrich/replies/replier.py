@@ -52,9 +52,9 @@ class Replier:
 
     def _write(self, asked: Asked, captions: Sequence[str], rows: list[int], cache: Cache) -> list[Reply]:
         questions = [asked.questions[row] for row in rows]
+        questions = [_BRIEFLY.format(question=text) for text in questions] if self._model.chats else questions
         if not self.reads:
             texts = zip((captions[row].rstrip(". ") for row in rows), questions, strict=True)
             return generate_replies(self._model, [_READING.format(caption=c, question=q) for c, q in texts], None)
         photos = asked.photos.subset([asked.image[row] for row in rows]).tensors(self.reads, cache)
-        prompts = [_BRIEFLY.format(question=text) for text in questions] if self._model.chats else questions
-        return generate_replies(self._model, prompts, photos.read(range(len(rows))))
+        return generate_replies(self._model, questions, photos.read(range(len(rows))))
