@@ -39,7 +39,7 @@ class CaptionFiles(TextSource):
                 # Beside a file name, an id is that file's own numbering, and mustn't be taken for 001.jpg.
                 photo = names.find(_name_in(row), path) or names.by_id.get(row.text("image_id"))
                 captions[photo] = captions.get(photo) or row.text("caption")
-        if absent := [photo.id for photo, _ in split.examples if photo not in captions]:
+        if absent := [photo.id for photo, _ in split.examples if not captions.get(photo)]:
             raise UserError(
                 f"There is no caption in {some_of(self._files)} for image_id {some_of(absent)} of the {split.name} "
                 "split. Add those, or list more files: --model.captions='[train.json, val.json]'."

@@ -54,6 +54,8 @@ def test_any_table_of_captions_gives_what_the_captioner_gives(cli, evaluate, vqa
     for name, content in tables.items():
         (tmp_path / name).write_text(content)
         assert predictions(evaluate, vqa, f"--model.captions={tmp_path / name}") == expected
+    (tmp_path / "a.csv").write_text("image,caption\n" + "".join(f"{name},\n" for name, _ in pairs))
+    assert "no caption in" in evaluate("validate", vqa, f"--model.captions={tmp_path / 'a.csv'}").error()
     (tmp_path / "a.csv").write_text("image,caption\na.jpg,a red, round thing\n")
     assert "line 2: more cells" in evaluate("validate", vqa, f"--model.captions={tmp_path / 'a.csv'}").error()
 
