@@ -15,6 +15,7 @@ from vqa_enrich.errors import UserError, require_positive
 from vqa_enrich.inputs.photos import PhotoFiles
 from vqa_enrich.metrics.accumulators import VQAAccuracy
 from vqa_enrich.metrics.vqa import Graded, credit
+from vqa_enrich.nmn.blend import PLACES
 from vqa_enrich.nmn.choices import offer_of
 from vqa_enrich.nmn.losses import answer_loss, module_loss
 from vqa_enrich.nmn.network import NMN
@@ -22,7 +23,6 @@ from vqa_enrich.nmn.ranking import Alternative, Ranking
 from vqa_enrich.nmn.settings import NMNSettings
 from vqa_enrich.preprocessing.question_batches import QuestionBatch
 from vqa_enrich.preprocessing.questions import QuestionPreprocessor
-from vqa_enrich.replies.blend import PLACES
 from vqa_enrich.replies.consulting import Consultation
 from vqa_enrich.sources.base import Asked
 from vqa_enrich.sources.combined import TextSources

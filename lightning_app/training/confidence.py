@@ -11,11 +11,11 @@ from torchmetrics.utilities import dim_zero_cat
 
 from vqa_enrich.metrics.calibration import expected_calibration_error
 from vqa_enrich.metrics.intervals import flat
+from vqa_enrich.nmn.blend import ABSENT, PLACES, Shortlists, Support
 from vqa_enrich.nmn.calibration import TEMPERATURES, confidences_at, confidences_by_temperature
 from vqa_enrich.nmn.network import NMN
 from vqa_enrich.nmn.ranking import Ranking
 from vqa_enrich.preprocessing.question_batches import QuestionRecord
-from vqa_enrich.replies.blend import ABSENT, PLACES, Shortlists, Support
 
 _WIDTHS = [5, len(TEMPERATURES), PLACES, PLACES, PLACES * len(Support._fields)]
 

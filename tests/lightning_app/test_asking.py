@@ -50,7 +50,7 @@ def test_a_shuffled_table_keeps_its_order_and_encodes_each_photo_once(cli, vqa, 
     assert [[line["image"], line["question"]] for line in answers] == [row[:2] for row in rows]
     assert (
         " ".join(answers[0])
-        == "image question answer confidence alternatives layout caption articles calibrated doubts"
+        == "image question answer confidence alternatives layout caption articles calibrated doubts source reply"
     )
     for line in answers[::9]:
         alone = model.ask(own_copy / line["image"], line["question"])

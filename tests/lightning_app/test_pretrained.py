@@ -14,7 +14,7 @@ from data_modules.vqa import VQADataModule
 from tests import generative_models
 from tests.own_files import write_table
 from vqa_enrich.checkpoints.checkpoint import Checkpoint
-from vqa_enrich.generative import GenerativeModel
+from vqa_enrich.generative.model import GenerativeModel
 from vqa_enrich.vision.encoder import TopLayers
 
 WHEN = "When is it?"

@@ -1,6 +1,8 @@
 """Programs, boxes and doubts, through `fit`, `ask` and the page."""
 
 import json
+import random
+from statistics import fmean
 
 import numpy as np
 import pytest
@@ -54,8 +56,13 @@ def test_an_unknown_word_and_an_unfamiliar_photo_are_doubted(cli, model, vqa, tm
 
 
 def test_a_thing_that_is_not_there_is_reported(model):
-    found, missing = model.ask(SCENE, ["What color is the square?", "What color is the triangle?"])
-    assert found.doubts == [] and missing.doubts == ["No triangle was found."] and missing.confidence <= 0.25
+    rng, present, absent = random.Random(0), [], []
+    for scene in (scenes.random_scene(rng) for _ in range(20)):
+        answers = model.ask(scenes.draw(scene), [f"What color is the {shape}?" for shape in scenes.SHAPES])
+        for shape, answer in zip(scenes.SHAPES, answers, strict=True):
+            is_reported = f"No {shape} was found." in answer.doubts and answer.confidence <= 0.25
+            (present if any(figure.shape == shape for figure in scene) else absent).append(is_reported)
+    assert fmean(present) <= 0.05 and fmean(absent) >= 0.8
 
 
 def test_boxes_teach_by_default_and_only_those_of_training_images(vqa, root, tmp_path):

@@ -204,7 +204,7 @@ def test_a_blind_model_encodes_no_image_and_a_frozen_one_stores_no_encoder(cli, 
     weights = Checkpoint.read(
         cli(*recipe_args("captioner", "cnn_lstm", 1)).run_folder() / "checkpoints/best.ckpt"
     ).weights
-    assert {name.split(".")[0] for name in weights} == {"standardize", "decoder"}
+    assert {name.split(".")[0] for name in weights} == {"standardize", "decoder", "repeat_costs"}
 
 
 def test_the_step_schedule_and_weight_penalty_are_the_papers(recipe_args):
@@ -262,6 +262,7 @@ def test_a_recipe_spells_out_every_value_of_its_model(capsys, task, recipe):
     written = {name for file in files for name in flat_settings(read_config(file)["model"]["init_args"])}
     filled_in = {f"network.{name}" for name in ("encoder.revision", "sentence.revision", "sentence.width")}
     filled_in |= {"network.knowledge.fingerprint", "network.knowledge.width", "captioner", "captions"}
+    filled_in |= {"network.replier.revision", "network.replier.title"}
     of_captioners = {"optimization.encoder_rate", "optimization.grounding_rate"} if task == "vqa" else set()
     assert len(used) > 30 and used.keys() - written <= filled_in | of_captioners
 

@@ -5,7 +5,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from vqa_enrich.replies.blend import ABSENT, PLACES, Blend, Shortlists
+from vqa_enrich.nmn.blend import ABSENT, PLACES, Blend, Shortlists
 from vqa_enrich.replies.generation import generate_replies, short_answer
 
 

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from vqa_enrich.nmn.answer_classes import AnswerClasses
 from vqa_enrich.nmn.batch import NMNInput
+from vqa_enrich.nmn.blend import Blend
 from vqa_enrich.nmn.calibration import Calibration
 from vqa_enrich.nmn.doubts import Familiarity
 from vqa_enrich.nmn.fusion import FUSIONS
@@ -24,7 +25,6 @@ from vqa_enrich.nmn.parts.whole_image import WholeImage
 from vqa_enrich.nmn.question import QuestionEncoder
 from vqa_enrich.nmn.readout import Readout
 from vqa_enrich.nmn.settings import NMNSettings
-from vqa_enrich.replies.blend import Blend
 from vqa_enrich.text.vocabulary import Vocabulary
 from vqa_enrich.vision.encoder import TopLayers
 from vqa_enrich.vision.standardize import Standardize

@@ -4,11 +4,11 @@ from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
 from vqa_enrich.errors import UserError, require_fraction, require_positive
+from vqa_enrich.generative.settings import ReplierSettings
 from vqa_enrich.knowledge.index import KnowledgeSettings
 from vqa_enrich.nmn.recurrent import TextSettings
 from vqa_enrich.plugins import Plugin
 from vqa_enrich.programs.layouts import LayoutSettings
-from vqa_enrich.replies.settings import ReplierSettings
 from vqa_enrich.text.sentences import SentenceSettings
 from vqa_enrich.vision.settings import EncoderSettings
 

@@ -6,9 +6,9 @@ from math import log1p
 import torch
 
 from vqa_enrich.metrics.typed_answers import plain_answer
+from vqa_enrich.nmn.blend import ABSENT, PLACES, Shortlists, Support
 from vqa_enrich.nmn.network import NMN
 from vqa_enrich.nmn.ranking import Alternative, Ranking
-from vqa_enrich.replies.blend import ABSENT, PLACES, Shortlists, Support
 from vqa_enrich.replies.generation import Reply
 
 _UNLIKELY = 0.02  # a replier's probabilities below this say little

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from vqa_enrich.errors import not_finite
-from vqa_enrich.generative import GenerativeModel
+from vqa_enrich.generative.model import GenerativeModel
 
 _MOST_TOKENS = 10
 _RIVALS = 30  # tokens at each step

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import msgspec
 import torch
 
-from vqa_enrich.generative import PHOTO_READER, GenerativeModel
+from vqa_enrich.generative.model import PHOTO_READER, GenerativeModel
+from vqa_enrich.generative.settings import ReplierSettings
 from vqa_enrich.inputs.cache import Cache
 from vqa_enrich.pretrained import find_pretrained
 from vqa_enrich.replies.generation import Reply, generate_replies
-from vqa_enrich.replies.settings import ReplierSettings
 from vqa_enrich.sources.base import Asked
 from vqa_enrich.streams import in_batches
 

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from vqa_enrich.checkpoints import exported
-from vqa_enrich.generative import PHOTO_READER, GenerativeModel
+from vqa_enrich.generative.model import PHOTO_READER, GenerativeModel
 from vqa_enrich.inputs.cache import Cache
 from vqa_enrich.inputs.photos import Photos
 from vqa_enrich.pretrained import find_pretrained

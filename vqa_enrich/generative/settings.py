@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from vqa_enrich.errors import UserError
-from vqa_enrich.generative import GenerativeModel
+from vqa_enrich.generative.model import GenerativeModel
 from vqa_enrich.pretrained import find_pretrained
 
 

@@ -1,0 +1,1 @@
+"""Pretrained models that write text, which serve as captioners and repliers."""
