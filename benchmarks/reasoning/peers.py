@@ -1,6 +1,5 @@
 """Two vision-language models, as downloaded."""
 
-import copy
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -9,6 +8,7 @@ import torch
 import transformers
 from PIL import Image
 
+from vqa_enrich.generative.model import encode_once
 from vqa_enrich.hardware import best_device, has_bfloat16
 
 Ask = Callable[[Path, tuple[str, ...]], list[str]]
@@ -18,7 +18,7 @@ _DTYPE = torch.bfloat16 if has_bfloat16(_DEVICE) else torch.float32
 
 def blip() -> Ask:
     processor, model = _load("Salesforce/blip-vqa-base", transformers.BlipForQuestionAnswering)
-    _encode_once(model.vision_model)
+    encode_once(model.vision_model)
 
     def ask(photo: Image.Image, question: str) -> str:
         tokens = model.generate(**processor(photo, question, return_tensors="pt").to(_DEVICE, _DTYPE), max_new_tokens=8)
@@ -30,7 +30,7 @@ def blip() -> Ask:
 def smolvlm() -> Ask:
     processor, model = _load("HuggingFaceTB/SmolVLM-256M-Instruct", transformers.AutoModelForImageTextToText)
     processor.image_processor.do_image_splitting = False
-    _encode_once(model.model.vision_model)
+    encode_once(model.model.vision_model)
 
     def ask(photo: Image.Image, question: str) -> str:
         content = [{"type": "image"}, {"type": "text", "text": f"{question} Give a very brief answer."}]
@@ -44,18 +44,6 @@ def smolvlm() -> Ask:
 
 def _load(name: str, kind: Any) -> tuple[Any, Any]:
     return transformers.AutoProcessor.from_pretrained(name), kind.from_pretrained(name, dtype=_DTYPE).to(_DEVICE)
-
-
-def _encode_once(tower: Any) -> None:
-    """A further question on a photo reuses its encoding."""
-    forward, last = tower.forward, []
-
-    def remembering(pixel_values: torch.Tensor, **options: Any) -> Any:
-        if not (last and torch.equal(last[0], pixel_values)):
-            last[:] = pixel_values, forward(pixel_values, **options)
-        return copy.copy(last[1])
-
-    tower.forward = remembering
 
 
 def _one_by_one(ask: Callable[[Image.Image, str], str]) -> Ask:

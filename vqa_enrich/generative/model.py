@@ -68,7 +68,7 @@ class GenerativeModel:
         inputs = {name: x.to(self.device, self._dtype if x.is_floating_point() else None) for name, x in inputs.items()}
         with quiet_transformers(), torch.autocast(self.device.type, enabled=False):
             output = self.model.generate(**inputs, **options)
-        if "input_ids" in inputs and not (self.model.config.is_encoder_decoder or self._architecture in _ANSWERERS):
+        if "input_ids" in inputs and self._continues_its_prompt:
             output.sequences = output.sequences[:, inputs["input_ids"].shape[1] :]
         return output
 
@@ -85,7 +85,7 @@ class GenerativeModel:
 
         model = self._loaded(load).eval().to(self.device)
         if tower := getattr(model.base_model, "vision_model", getattr(model.base_model, "vision_tower", None)):
-            tower.forward = _remembering(tower.forward)
+            encode_once(tower)
         return model
 
     @cached_property
@@ -100,9 +100,12 @@ class GenerativeModel:
 
         return self._loaded(AutoImageProcessor.from_pretrained)
 
+    @property
+    def _continues_its_prompt(self) -> bool:
+        return not (self.model.config.is_encoder_decoder or self._architecture in _ANSWERERS)
+
     def _inputs(self, prompts: Sequence[str], photos: list[Image.Image]) -> dict[str, Tensor]:
-        goes_on = not (self.model.config.is_encoder_decoder or self._architecture in _ANSWERERS)
-        self.tokenizer.padding_side = "left" if goes_on else "right"
+        self.tokenizer.padding_side = "left" if self._continues_its_prompt else "right"
         self.tokenizer.pad_token = self.tokenizer.pad_token or self.tokenizer.eos_token
         options: dict[str, Any] = {"padding": True, "return_tensors": "pt"}
         for token in self.tokenizer.added_tokens_decoder.values():  # a question that has "<image>" stays text
@@ -132,13 +135,13 @@ class GenerativeModel:
             ) from error
 
 
-def _remembering(forward: Callable[..., Any]) -> Callable[..., Any]:
-    """A further question on a photo reuses its encoding."""
-    last: list[Any] = []
+def encode_once(tower: Any) -> None:
+    """Makes an image tower reuse its last encoding, for a further question on that photo."""
+    forward, last = tower.forward, list[Any]()
 
     def once(pixel_values: Tensor, *more: Any, **options: Any) -> Any:
         if not (last and torch.equal(last[0], pixel_values)):
             last[:] = pixel_values, forward(pixel_values, *more, **options)
         return copy.copy(last[1])
 
-    return once
+    tower.forward = once

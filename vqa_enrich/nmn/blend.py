@@ -10,6 +10,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
+from vqa_enrich.nmn.calibration import LEAST_QUESTIONS
+
 PLACES = 7  # on a shortlist: the network's best answers, and last the reply if it is none of those
 ABSENT = -1e4  # the gap of an empty place
 
@@ -24,10 +26,9 @@ class Support(NamedTuple):
 
 
 # A row for each kind of the network's best answer: yes or no, a number, and others. The columns are the network's
-# log-probability, the `Support` and "none of these". These were fitted to SmolVLM-256M on the VQA slice.
+# log-probability, the `Support` and "none of these". These are rounded from a fit to SmolVLM-256M on the VQA slice.
 _PRIOR = torch.tensor([[0.9, 0.5, 0, 0, 0.3, 0.2], [0.85, 0.5, 0, 0.3, 0, 0.3], [0.65, 0.7, 0.5, 0, 0, 1.2]])
 _PULL_TO_PRIOR = 1.0
-_LEAST_QUESTIONS = 20
 
 
 class Shortlists(NamedTuple):
@@ -84,4 +85,4 @@ class Blend(nn.Module):
 
             optimizer.step(loss)
         self.weights.copy_(weights.detach())
-        self.is_fitted.fill_(len(credits) >= _LEAST_QUESTIONS)
+        self.is_fitted.fill_(len(credits) >= LEAST_QUESTIONS)

@@ -17,7 +17,7 @@ TEMPERATURES = 2 ** (torch.cat([torch.arange(-12, 24), torch.arange(24, 49, 2)])
 _KINDS = len(ANSWER_TYPES)
 _PULL_TO_ONE = 0.1  # keeps a run of right answers from setting the lowest temperature
 _PULL_TOGETHER = 2.0  # a kind with few questions follows the others
-_LEAST_QUESTIONS = 20  # fewer say next to nothing about a confidence
+LEAST_QUESTIONS = 20  # fewer say next to nothing about a confidence
 
 
 class Calibration(nn.Module):
@@ -40,7 +40,7 @@ class Calibration(nn.Module):
     def fit(self, kinds: Tensor, confidences: Tensor, credits: Tensor) -> None:
         """Sets the temperatures from each best answer's kind, `confidences_by_temperature` and credit."""
         self.temperatures.copy_(best_temperatures(kinds, confidences, credits))
-        self.is_fitted.fill_(len(credits) >= _LEAST_QUESTIONS)
+        self.is_fitted.fill_(len(credits) >= LEAST_QUESTIONS)
 
 
 def best_temperatures(kinds: Tensor, confidences: Tensor, credits: Tensor) -> Tensor:
