@@ -19,7 +19,8 @@ from data_modules.synthetic.files import write_scenes
 from data_modules.synthetic.scenes import COLORS, SHAPES
 from lightning_app.main import main
 from tests.own_files import write_own_files
-from tests.processes import Outcome, Process, places
+from tests.processes import Outcome, Process, impatience, places
+from tests.servers import Server
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=150, database=None)
 settings.load_profile("seeded")
@@ -275,6 +276,15 @@ def vqa_run(cli, fit_args, runs, captioner):
 @pytest.fixture(scope="session")
 def vqa(vqa_run, runs):
     return runs / "vqa.ckpt"
+
+
+@pytest.fixture(scope="session")
+def server(vqa, tmp_path_factory):
+    process = Process(["serve", vqa, "--port=0"], tmp_path_factory.mktemp("server") / "log", {}, impatience)
+    try:
+        yield Server.of(process)
+    finally:
+        process.kill()
 
 
 @pytest.fixture(scope="session")

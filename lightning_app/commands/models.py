@@ -24,19 +24,31 @@ def export(model: Path, folder: Path, *, index: Path | None = None, plugin: tupl
 
 
 def serve(
-    model: Path, *, host: str = "127.0.0.1", port: int = 7860, index: Path | None = None, plugin: tuple[str, ...] = ()
+    model: Path,
+    *,
+    host: str = "127.0.0.1",
+    port: int = 7860,
+    proxy: str | None = None,
+    no_token: bool = False,
+    index: Path | None = None,
+    plugin: tuple[str, ...] = (),
 ) -> None:
-    """Serve a web page and an HTTP API for a model, to this machine alone unless --host says otherwise.
+    """Serve a web page and an HTTP API for a model, to this machine alone unless --host or --proxy says otherwise.
+
+    Either of those makes visitors need the token in the printed address. VQA_ENRICH_TOKEN sets one of your own.
 
     Args:
         model: A checkpoint, or an export's folder.
+        host: The address to listen on. 0.0.0.0 opens it to the network.
         port: 0 takes a free one.
+        proxy: The address at which visitors reach your reverse proxy, such as https://example.org/vqa.
+        no_token: Let anyone who can reach the server use it.
         index: The model's knowledge index, if it has moved.
         plugin: A .py file with classes of your own that the model uses.
     """
-    if not all(map(find_spec, ("gradio", "fastapi", "uvicorn"))):
-        raise UserError("Serving needs Gradio. Run `make serve`, or install with the extra [serve].")
+    if not all(map(find_spec, ("fastapi", "python_multipart", "uvicorn"))):
+        raise UserError("Serving needs FastAPI. Run `make serve`, or install with the extra [serve].")
     from lightning_app.web.server import run_server
 
     import_plugins(plugin)
-    run_server(model, host, port, index)
+    run_server(model, host, port, index, proxy, not no_token)

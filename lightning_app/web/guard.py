@@ -2,7 +2,8 @@
 
 import asyncio
 import ipaddress
-from urllib.parse import urlsplit
+from secrets import compare_digest
+from urllib.parse import unquote, urlsplit
 
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import JSONResponse
@@ -13,13 +14,13 @@ from vqa_enrich.limits import MAX_UPLOAD_BYTES
 _ROOM_FOR_FIELDS = 1_000_000
 _STALL_SECONDS = 20
 _LEAST_BYTES_A_SECOND = 1000  # or a byte now and then would hold an upload open for ever
-# Gradio's page needs inline code. It may load nothing from, and send nothing to, another host.
-_POLICY = "default-src 'self' 'unsafe-inline' 'unsafe-eval' data: blob:; frame-ancestors 'none'"
+_POLICY = "default-src 'self'; img-src data:; style-src 'unsafe-inline'; frame-ancestors 'none'"
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, is_local: bool) -> None:
-        self._app, self._is_local = app, is_local
+    def __init__(self, app: ASGIApp, is_local: bool, proxy: str | None, token: str | None) -> None:
+        """`proxy` is the host, with any port, under which visitors reach a reverse proxy."""
+        self._app, self._is_local, self._proxy, self._token = app, is_local, proxy, token
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_policy(message: Message) -> None:
@@ -30,7 +31,7 @@ class Guard:
         if scope["type"] != "http":
             await self._app(scope, receive, send)
             return
-        if not (refusal := self._refusal(Headers(scope=scope))):
+        if not (refusal := self._refusal(Headers(scope=scope), scope["method"])):
             try:
                 async with asyncio.timeout(None) as deadline:
                     await self._app(scope, _while_it_flows(receive, deadline), send_with_policy)
@@ -39,16 +40,22 @@ class Guard:
                 if not deadline.expired():
                     raise
                 refusal = 408, f"The upload stalled for {_STALL_SECONDS} seconds. Send it again."
-        closing = {"Connection": "close"} if refusal[0] == 408 else None
-        await JSONResponse({"detail": refusal[1]}, refusal[0], closing)(scope, receive, send)
+        headers = {401: {"WWW-Authenticate": "Bearer"}, 408: {"Connection": "close"}}.get(refusal[0])
+        await JSONResponse({"detail": refusal[1]}, refusal[0], headers)(scope, receive, send)
 
-    def _refusal(self, headers: Headers) -> tuple[int, str] | None:
-        host = headers.get("host", "")
+    def _refusal(self, headers: Headers, method: str) -> tuple[int, str] | None:
+        host = headers.get("host", "").lower()
         # A site that the user has open could otherwise call us through their browser.
-        if self._is_local and not _is_loopback(host):
-            return 403, "Open this server as 127.0.0.1 or localhost, or start it with --host."
-        if headers.get("origin", host).rpartition("//")[2] != host:
-            return 403, "Other sites' pages may not call this server."
+        if self._is_local and not (_is_loopback(host) or (self._proxy and _name_of(host) == _name_of(self._proxy))):
+            return 403, "Open this server as 127.0.0.1 or localhost, or start it with --host or --proxy."
+        if headers.get("origin", host).rpartition("//")[2] not in (host, self._proxy):
+            return 403, "Other sites' pages may not call this server. Name a reverse proxy of your own with --proxy."
+        given = unquote(headers.get("authorization", "").partition(" ")[2])
+        if self._token and method != "GET" and not compare_digest(given.encode(), self._token.encode()):
+            return 401, (
+                "This server needs its token. Open the whole address that it printed when it last started, "
+                "or send the header `Authorization: Bearer TOKEN`."
+            )
         if "transfer-encoding" in headers:
             return 411, "Send the request with a Content-Length."
         if int(headers.get("content-length", 0)) > MAX_UPLOAD_BYTES + _ROOM_FOR_FIELDS:
@@ -74,9 +81,16 @@ def _while_it_flows(receive: Receive, deadline: asyncio.Timeout) -> Receive:
     return receive_in_time
 
 
+def _name_of(host: str) -> str:
+    """Without its port."""
+    try:
+        return urlsplit(f"//{host}").hostname or ""
+    except ValueError:
+        return ""
+
+
 def _is_loopback(host: str) -> bool:
     try:
-        name = urlsplit(f"//{host}").hostname or ""
-        return name == "localhost" or ipaddress.ip_address(name).is_loopback
+        return _name_of(host) == "localhost" or ipaddress.ip_address(_name_of(host)).is_loopback
     except ValueError:
         return False

@@ -1,66 +1,18 @@
-"""`serve`, through HTTP and through a real Chromium."""
+"""`serve`, through HTTP."""
 
 import http.client
-import os
 import select
-import shutil
 import signal
 import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
-from typing import NamedTuple
 
 import pytest
-import requests
-from axe_playwright_python.sync_playwright import Axe
-from PIL import Image
-from playwright.sync_api import expect, sync_playwright
 
 import vqa_enrich
-from tests.processes import Process, impatience
+from tests.servers import Server
 
 QUESTION = "What color is the circle?"
-MARKUP = '<img src=x onerror="document.title=1"> {{7*7}} ${7*7}?'
-
-
-class Server(NamedTuple):
-    address: str
-    temporary: Path
-
-    def post(self, route, photo, *questions, **options):
-        files = {"image": (photo.name, photo.read_bytes())}
-        return requests.post(f"{self.address}/api/{route}", {"question": questions}, files=files, **options)
-
-
-@pytest.fixture(scope="module")
-def server(vqa, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("server")
-    (temporary := folder / "tmp").mkdir()
-    process = Process(["serve", vqa, "--port=0"], folder / "log", {"TMPDIR": str(temporary)}, impatience)
-    try:
-        process.wait_until(lambda: process.printed().endswith("\n"))
-        yield Server(process.printed().strip(), temporary)
-        assert list(temporary.glob("vqa-enrich-*"))
-        process.send(signal.SIGTERM)
-        assert "Traceback" not in process.outcome().err and not list(temporary.glob("vqa-enrich-*"))
-    finally:
-        process.kill()
-
-
-@pytest.fixture(scope="module")
-def browser():
-    path = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-    if not path and not os.environ.get("CI"):
-        pytest.skip("Chromium is not on PATH")
-    assert path, "CI needs Chromium"
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=["--disable-quic"])
-
-
-def serious_findings(page):
-    findings = Axe().run(page).response["violations"]
-    return {f["id"]: [node["html"] for node in f["nodes"]] for f in findings if f["impact"] in ("serious", "critical")}
 
 
 def test_eight_clients_at_once_each_get_their_own_answer(server, vqa, photos):
@@ -95,7 +47,7 @@ def test_bad_requests_are_refused_with_their_cause(server, photos, tmp_path):
     assert (reply.status, b"100 MB" in reply.read()) == (413, True)
 
 
-@pytest.mark.parametrize("route", ["/api/ask", "/gradio_api/upload"])
+@pytest.mark.parametrize("route", ["/api/ask", "/page/photo"])
 @pytest.mark.parametrize("drips", [False, True])
 def test_an_upload_that_stalls_or_drips_is_closed(server, photos, route, drips):
     host = server.address.removeprefix("http://")
@@ -117,53 +69,44 @@ def test_a_port_in_use_is_named(cli, server, vqa):
     assert "Set another --port" in cli("serve", vqa, "--port", server.address.rpartition(":")[2]).error()
 
 
-@pytest.mark.parametrize("scheme", ["light", "dark"])
-def test_the_page_by_keyboard_alone(server, browser, vqa, photos, tmp_path, scheme):
-    page, fetched = browser.new_page(color_scheme=scheme), []
-    page.on("request", lambda request: fetched.append(request.url))
-    page.on("filechooser", lambda _: None)  # or the first could open before Playwright listens
-    page.goto(server.address)
-    caption, answer = (page.locator(f"#{name}").get_by_role("status") for name in ("caption", "answer"))
-    for control in (page.get_by_label("Your question"), page.locator("#photo"), page.get_by_role("button", name="Ask")):
-        expect(control).to_be_visible(timeout=60_000)  # Gradio loads each kind of control by itself
-    expect.set_options(timeout=30_000)
+def test_a_server_that_is_open_to_others_needs_its_token(start, captioner, photos):
+    def serve(*options, **env):
+        return Server.of(start("serve", captioner, "--port=0", *options, env=env))
 
-    def choose(path):
-        with page.expect_file_chooser() as chooser:
-            page.keyboard.press("Enter")
-        chooser.value.set_files(path)
+    def status(server, token=None):
+        return server.post(
+            "caption", photos[0], headers={"Authorization": f"Bearer {token}"} if token else {}
+        ).status_code
 
-    page.keyboard.press("Tab")
-    expect(page.get_by_role("button", name="Choose a photo")).to_be_focused()
-    (tmp_path / "notes.jpg").write_text("no photo")
-    choose(tmp_path / "notes.jpg")
-    expect(caption).to_contain_text("Cannot read the image notes.jpg")
-    Image.open(photos[0]).save(photo := tmp_path / "été <b>.HEIC")
-    choose(photo)
-    expected = vqa_enrich.load(vqa).ask(photo, QUESTION)
-    expect(caption).to_have_text(f"Caption: {expected.caption}.")
-
-    page.keyboard.press("Tab")
-    page.keyboard.press("Enter")
-    expect(answer).to_contain_text("has no words")
-    answer.evaluate("region => region.kept = true")  # only a region that stays is announced
-    page.keyboard.type(QUESTION)
-    page.keyboard.press("Enter")
-    expect(answer).to_contain_text(f"{expected.answer}, with {expected.confidence:.0%} confidence")
-    assert answer.evaluate("region => region.kept")
-    expect(page.get_by_alt_text("red where the module looked").first).to_be_visible()
-    assert serious_findings(page) == {}
-
-    page.get_by_label("Your question").fill(MARKUP)
-    page.keyboard.press("Enter")
-    expect(answer).to_contain_text(MARKUP)
-    assert page.title() == "Ask about a photo"
-    assert all(url.startswith((server.address, "data:", "blob:")) for url in fetched), fetched
+    server = serve("--host=0.0.0.0")
+    server, token = (
+        server._replace(address=server.address.replace("0.0.0.0", "127.0.0.1")),
+        server.address.split("=")[1],
+    )
+    assert len(token) > 20 and [status(server, given) for given in (None, token[:-1], "é", token)] == [
+        401,
+        401,
+        401,
+        200,
+    ]
+    own = serve(VQA_ENRICH_TOKEN="my-own")
+    assert (status(own), status(own, "my-own")) == (401, 200)
+    bare = serve("--host=0.0.0.0", "--no-token")
+    assert status(bare._replace(address=bare.address.replace("0.0.0.0", "127.0.0.1"))) == 200
+    assert "there is no token" in bare.process.logged()
 
 
-def test_a_report_and_an_explanation_have_no_serious_finding(cli, browser, vqa_run, vqa, photos, tmp_path):
-    cli("ask", vqa, photos[0], QUESTION, "--explain", tmp_path / "why.html").ok()
-    page = browser.new_page(bypass_csp=True)  # for axe's own script
-    for path in (tmp_path / "why.html", vqa_run.run_folder() / "report.html"):
-        page.goto(path.as_uri())
-        assert serious_findings(page) == {}
+def test_a_proxy_that_is_no_address_is_refused(cli, vqa):
+    assert "such as https://" in cli("serve", vqa, "--proxy=example.org").error()
+
+
+def test_a_stop_in_mid_request_is_quiet_and_leaves_no_upload(start, captioner, tmp_path):
+    (temporary := tmp_path / "tmp").mkdir()
+    server = Server.of(start("serve", captioner, "--port=0", env={"TMPDIR": str(temporary)}))
+    host = server.address.removeprefix("http://")
+    head = f"POST /api/caption HTTP/1.1\r\nHost: {host}\r\nContent-Length: 90000\r\nExpect: 100-continue\r\n"
+    with socket.create_connection(("127.0.0.1", int(host.partition(":")[2])), timeout=60) as client:
+        client.sendall(f"{head}Content-Type: multipart/form-data; boundary=b\r\n\r\n".encode())
+        assert client.recv(100).startswith(b"HTTP/1.1 100") and list(temporary.glob("vqa-enrich-*"))
+        server.process.send(signal.SIGTERM)
+        assert "Traceback" not in server.process.outcome().err and not list(temporary.glob("vqa-enrich-*"))

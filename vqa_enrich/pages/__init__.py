@@ -20,11 +20,12 @@ def _environment() -> Environment:
     environment = Environment(
         loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    environment.filters.update(embedded=_embedded, percent=percent)
+    environment.filters.update(embedded=embedded, percent=percent)
     return environment
 
 
-def _embedded(image: Image.Image) -> str:
+def embedded(image: Image.Image) -> str:
+    """As a `data:` address."""
     jpeg = io.BytesIO()
     image.save(jpeg, "JPEG", quality=85)
     return f"data:image/jpeg;base64,{base64.b64encode(jpeg.getvalue()).decode()}"
