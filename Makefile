@@ -12,7 +12,8 @@ DEV_INSTALLED := .venv/.dev-installed
 
 # Quoted, so that a path with a space or a quote in it stays one path.
 option = $(if $(2),$(1)='$(subst ','\'',$(2))')
-data = $(call option,--dataset,$(1)) $(call option,--data.root,$(DATA)) $(call option,--data.images,$(IMAGES)) $(call option,--data.holdout,$(HOLDOUT))
+data = $(call option,--dataset,$(1)) $(call option,--data.root,$(DATA)) $(call option,--data.images,$(IMAGES)) $(call option,--data.holdout,$(HOLDOUT)) \
+	$(call option,--data.val_file,$(VAL)) $(call option,--data.test_file,$(TEST)) $(call option,--data.photos,$(PHOTOS))
 captioner = $(call option,--model.captioner,$(CAPTIONER)) $(call option,--model.network.replier.name,$(REPLIER))
 machine = $(if $(DEVICES),--trainer.devices=$(DEVICES))
 wandb = $(if $(filter 1 true yes,$(WANDB)),--run.wandb=true)
@@ -26,7 +27,7 @@ needs = $(if $($(1)),,$(error Set $(1), such as $(1)=$(2)))
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-16s %s\n", $$1, $$2}' Makefile
 	@echo
-	@echo '  Both train targets take RECIPE=default DATA=data IMAGES=photos FROM=model.ckpt HOLDOUT=ids.txt DEVICES=8 WANDB=1 ARGS="--trainer.max_epochs=3"'
+	@echo '  Both train targets take RECIPE=default DATA=data PHOTOS=10000 IMAGES=photos VAL=val.csv TEST=test.csv FROM=model.ckpt HOLDOUT=ids.txt DEVICES=8 WANDB=1 ARGS="--trainer.max_epochs=3"'
 
 install: $(INSTALLED) ## Install vqa-enrich into .venv
 

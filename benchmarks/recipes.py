@@ -15,13 +15,14 @@ import signal
 import subprocess
 import sys
 import time
+from collections import defaultdict
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from benchmarks.report import CHECKOUT, RESULTS, is_stale, write_report
-from benchmarks.rows import ROWS, Row
-from lightning_app.commands.scoring import AnswerKey
+from benchmarks.rows import ROWS, TABLES, Row
+from vqa_enrich.hardware import best_device, has_bfloat16
 from vqa_enrich.metrics.intervals import headline, values_of
 from vqa_enrich.text.tokens import tokenize
 
@@ -39,7 +40,10 @@ def checkpoint(name: str) -> Path:
 
 def measure(row: Row, root: Path) -> dict[str, Any]:
     variables = [f"RECIPE={row.recipe}", f"DATASET={row.dataset}", f"DATA={root}"]
-    if row.dataset != "flickr8k":
+    if row.dataset in TABLES:
+        table, test = TABLES[row.dataset]
+        variables[1:] = [f"DATASET={root / table}", f"TEST={root / test}"]
+    elif row.dataset != "flickr8k":
         variables.append(f"HOLDOUT={root / 'coco/minival.txt'}")
     if row.captioner:
         if not (RUNS / row.captioner / "scores.json").exists():
@@ -53,17 +57,24 @@ def measure(row: Row, root: Path) -> dict[str, Any]:
     folder = RUNS / row.name
     with (folder / "metrics.csv").open() as file:
         monitor = "val/cider" if row.task == "captioner" else "val/accuracy"
-        epochs = [round(float(line[monitor]), 2) for line in csv.DictReader(file) if line[monitor]][:-1]
+        epochs = [round(float(line[monitor]), 2) for line in csv.DictReader(file) if line.get(monitor)][:-1]
     scores = read_scores(folder)
     result = {"recipe": row.recipe, "dataset": row.dataset, "args": row.args, "captioner": row.captioner}
     commit = subprocess.check_output(["git", "describe", "--always", "--dirty"], cwd=CHECKOUT, text=True).strip()
     result |= {"settings": row.settings, "commit": commit}
-    result |= {"cores": len(os.sched_getaffinity(0)), "torch": version("torch"), **cost, "by_epoch": epochs, **scores}
+    result |= {
+        "cores": len(os.sched_getaffinity(0)),
+        "torch": version("torch"),
+        "bfloat16": has_bfloat16(best_device()),
+    }
+    result |= {**cost, "by_epoch": epochs, **scores}
     if row.also_on:
         result[row.also_on] = read_scores(reuse(row, "validate", f"--data.dataset={row.also_on}"))["val"]
-    if row.dataset == "flickr8k" and row.recipe == "default":
-        result["unfinished_percent"] = unfinished_percent(reuse(row, "predict") / "results.json")
-    return result | (credit_by_image(row, root) if row.task == "vqa" else {})
+    if row.name == "flickr8k_default":
+        result["unfinished_percent"] = unfinished_percent(predictions(row, "test"))
+    return result | (
+        credit_by_image(predictions(row, "test" if row.dataset in TABLES else "val")) if row.task == "vqa" else {}
+    )
 
 
 def read_scores(folder: Path) -> dict[str, dict[str, float]]:
@@ -81,9 +92,14 @@ def reuse(row: Row, command: str, *options: str) -> Path:
     return RUNS / row.name / command
 
 
-def unfinished_percent(results: Path) -> float:
+def predictions(row: Row, split: str) -> list[dict[str, str]]:
+    with (RUNS / row.name / f"{split}_predictions.csv").open(encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def unfinished_percent(results: list[dict[str, str]]) -> float:
     """Captions that end in a function word, as in "a dog with a"."""
-    captions = [tokenize(row["caption"]) for row in json.loads(results.read_text())]
+    captions = [tokenize(row["caption"]) for row in results]
     return round(100 * sum(bool(FUNCTION_WORDS.fullmatch(words[-1])) for words in captions) / len(captions), 2)
 
 
@@ -110,14 +126,13 @@ def timed(command: list[str], folder: Path) -> dict[str, float] | None:
     return {"minutes": round((time.monotonic() - start) / 60, 2), "peak_gb": round(peak / 1e9, 2)}
 
 
-def credit_by_image(row: Row, root: Path) -> dict[str, list[float]]:
+def credit_by_image(results: list[dict[str, str]]) -> dict[str, list[float]]:
     """All that a paired bootstrap needs, so that rows can be compared without their checkpoints."""
-    results = reuse(row, "predict", "--data.predict_split=val") / "results.json"
-    annotations = root / row.dataset / "mscoco_val2014_annotations.json"
-    key = AnswerKey(annotations)
-    graded = key.grade(results, subset=True)
-    credits, questions = key.sums_by_image({question: grades.credit for question, grades in graded.items()})
-    return {"credit_by_image": [json.loads(f"{credit:g}") for credit in credits], "questions_by_image": questions}
+    credits = defaultdict(list)
+    for result in sorted(results, key=lambda result: result["question_id"].rjust(30)):
+        credits[result["image"]].append(float(result["credit"]))
+    sums = [json.loads(f"{sum(own):g}") for own in credits.values()]
+    return {"credit_by_image": sums, "questions_by_image": list(map(len, credits.values()))}
 
 
 def run_row(row: Row, root: Path) -> None:

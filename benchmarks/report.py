@@ -6,7 +6,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from benchmarks.rows import ABLATIONS, ROWS, Row, seeds_of
+from benchmarks.rows import ABLATIONS, ROWS, TABLES, Row, seeds_of
 from vqa_enrich.metrics.bootstrap import paired_bootstrap
 
 CHECKOUT = Path(__file__).resolve().parents[1]
@@ -27,15 +27,23 @@ def is_stale(row: Row) -> bool:
 
 
 def cells(row: Row, result: dict[str, Any]) -> dict[str, str]:
-    scores = result.get("test", result["val"])
+    scores = result.get("test") or result["val"]
     names = _CAPTION_SCORES if row.task == "captioner" else _VQA_SCORES
+    names = {"Overall": "accuracy"} if row.dataset in TABLES else names
     shown = {title: f"{scores[name]:.2f}" for title, name in names.items() if name in scores}
     if row.task == "vqa":
         other = stored(row.against)
         shown["Gain, with its 95% interval"] = f"{gain([result], [other])} over `{row.against}`" if other else ""
-    epochs = result["by_epoch"]
-    cost = {"Minutes": f"{result['minutes']:.1f}", "GB": f"{result['peak_gb']:.1f}", "Commit": result["commit"]}
-    return {"Row": f"`{row.name}`", **shown, "Best epoch": f"{epochs.index(max(epochs)) + 1} of {len(epochs)}", **cost}
+    if epochs := result["by_epoch"]:
+        shown["Best epoch"] = f"{epochs.index(max(epochs)) + 1} of {len(epochs)}"
+    minutes = f"{result['minutes']:.1f}{'' if result.get('bfloat16', True) else ' (Xeon)'}"
+    return {
+        "Row": f"`{row.name}`",
+        **shown,
+        "Minutes": minutes,
+        "GB": f"{result['peak_gb']:.1f}",
+        "Commit": result["commit"],
+    }
 
 
 def gain(ours: list[dict[str, Any]], theirs: list[dict[str, Any]]) -> str:

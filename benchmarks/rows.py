@@ -45,6 +45,13 @@ def paper(name: str, *args: str, recipe: str = "", captioner: str | None = None,
 _NETWORK = "--model.network."
 FLAT = (f"{_NETWORK}layout.parse=longest", f"{_NETWORK}layout.max_leaves=6")
 NO_MODULES, NO_CAPTIONS = f"{_NETWORK}read_cells=none", f"{_NETWORK}use_caption=false"
+WHOLE_TABLE, LONGER = (NO_CAPTIONS, "--data.train_on_val=true"), "--trainer.max_epochs=45"
+SCANS = (*WHOLE_TABLE, "--data.shared_photos=true")
+# Under the data root: the table and its test split.
+TABLES = {
+    "daquar": ("daquar/data.csv", "daquar/test_images_list.txt"),
+    "vqa_rad": ("vqa_rad/trainset.json", "vqa_rad/testset.json"),
+}
 ABLATIONS = {
     "default": (),
     "no_boxes": ("--data.boxes=false",),
@@ -79,7 +86,11 @@ ROWS = [
     Row("flickr8k_cnn_lstm", "flickr8k", "cnn_lstm", ("--trainer.max_epochs=12",)),
     Row("flickr8k_vit_bert", "flickr8k", "vit_bert", ("--trainer.max_epochs=4",)),
     Row("flickr8k_transformer", "flickr8k", "transformer"),
-    Row("flickr8k_default", "flickr8k", "default", (MAY_REPEAT,)),
+    Row("flickr8k_default", "flickr8k", "default"),
+    *(
+        Row(f"flickr8k_400_{name}", "flickr8k", name, ("--data.photos=400",), table="large")
+        for name in ("default", "large")
+    ),
     Row("coco_default", "coco", "default", ("--model.optimization.grounding_rate=1", MAY_REPEAT)),
     Row("coco_transformer", "coco", "transformer"),
     Row("coco_transformer_on_vgg", "coco", "transformer", VGG),
@@ -99,4 +110,8 @@ ROWS = [
     *(row for name in ABLATIONS for row in seeds_of(name)),
     Row("okvqa_nmn", "okvqa", "nmn"),
     Row("okvqa_nmn_knowledge", "okvqa", "nmn_knowledge", against="okvqa_nmn"),
+    Row("daquar_default", "daquar", "default", WHOLE_TABLE, table="tables"),
+    Row("vqa_rad_default", "vqa_rad", "default", SCANS, table="tables"),
+    Row("vqa_rad_longer", "vqa_rad", "default", (*SCANS, LONGER), against="vqa_rad_default", table="tables"),
+    Row("vqa_rad_large", "vqa_rad", "large", (*SCANS, LONGER), against="vqa_rad_longer", table="tables"),
 ]

@@ -12,7 +12,7 @@ from data_modules.loading.module import SplitLoaders
 from data_modules.loading.overlaps import without_likenesses, without_scored_images
 from data_modules.tables.photo_names import PhotoNames
 from vqa_enrich.checkpoints.checkpoint import Task
-from vqa_enrich.errors import UserError
+from vqa_enrich.errors import UserError, require_positive
 from vqa_enrich.inputs.provenance import Identity, TrainingImages
 from vqa_enrich.inputs.records import Example, Origin, Question, Split, SplitName, making_many_records
 from vqa_enrich.preprocessing.base import Preprocessor
@@ -37,6 +37,8 @@ class PhotoDataModule[Item: (str, Question)](SplitLoaders[Item]):
         mirror: The address of a folder that has the official zip files, to use instead of their own hosts.
         match_looks: Whether photos that look the same count as one. Switch it off where photos differ in a small
             detail alone, as from a fixed camera.
+        photos: Train on only so many of a public set's photos, and score on a fifth as many, or 200. No others of
+            COCO's are fetched.
     """
 
     dataset: str  # its name
@@ -53,11 +55,13 @@ class PhotoDataModule[Item: (str, Question)](SplitLoaders[Item]):
         download: bool = True,
         mirror: str | None = None,
         match_looks: bool = True,
+        photos: int | None = None,
     ) -> None:
         super().__init__(batch_size, workers, predict_split)
         if holdout and train_on_val:
             raise UserError("HOLDOUT already trains on the val images that it doesn't list. Drop data.train_on_val.")
-        self.train_on_val = train_on_val
+        require_positive("data", photos=photos)
+        self.train_on_val, self.photos = train_on_val, photos
         self.root = Path(root).expanduser()
         self.holdout = Path(holdout).expanduser() if holdout else None
         self.download, self.mirror, self.match_looks = download, mirror, match_looks
@@ -146,14 +150,17 @@ class PhotoDataModule[Item: (str, Question)](SplitLoaders[Item]):
         return self._splits[name]
 
     def make_split(self, name: SplitName) -> Split[Item]:
-        examples = [example for part in self._parts_of(name) for example in self.as_published(part)]
-        if self.holdout and name != "test":
-            examples = self._side_of_holdout(examples, name, self.holdout)
-        split = self.identified(name, examples)
+        split = self.identified(name, self.examples_of(name))
         if name == "train":
             scored = [self.split(other) for other in self.splits_for("fit") if other != "train"]
-            return without_scored_images(split, scored, self.title)
-        return split if self.stage == "predict" else without_likenesses(split, self.trained_on)
+            return without_scored_images(split, [other for other in scored if not other.may_share_photos], self.title)
+        return (
+            split if self.stage == "predict" or split.may_share_photos else without_likenesses(split, self.trained_on)
+        )
+
+    def examples_of(self, name: SplitName) -> list[Example[Item]]:
+        examples = [example for part in self._parts_of(name) for example in self.as_published(part)]
+        return self._side_of_holdout(examples, name, self.holdout) if self.holdout and name != "test" else examples
 
     def identified(self, name: SplitName, examples: Sequence[Example[Item]]) -> Split[Item]:
         paths = [photo.path for photo, _ in examples]

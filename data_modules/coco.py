@@ -10,7 +10,7 @@ METHOD_NAME = "vqaenrich"  # in a submission's file name, which the servers spli
 
 
 def coco_images(subset: str) -> DataFile:
-    return DataFile("coco", subset, f"{_HOST}/zips/{subset}.zip")
+    return DataFile("coco", subset, f"{_HOST}/zips/{subset}.zip", f"{_HOST}/{subset}")
 
 
 def coco_boxes(subset: str) -> DataFile:
@@ -37,5 +37,7 @@ class CocoDataModule(PublicDataModule[str]):
         return read(files.listing.path(self.root), files.images.path(self.root))
 
     def submission(self, results: bytes) -> dict[str, bytes]:
-        is_official = self.predict_split == "test" or (self.predict_split == "val" and not self.holdout)
+        is_official = self.predict_split == "test" or (
+            self.predict_split == "val" and not (self.holdout or self.photos)
+        )
         return {f"captions_{self.predict_split}2014_{METHOD_NAME}_results.json": results} if is_official else {}

@@ -2,12 +2,17 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 from data_modules.base import PhotoDataModule
 from data_modules.downloads.fetching import provide
 from data_modules.downloads.files import DataFile, SplitFiles
+from data_modules.downloads.photos import provide_photos
+from vqa_enrich.digests import digest
 from vqa_enrich.errors import UserError
 from vqa_enrich.inputs.records import Example, Question, SplitName
+
+_LEAST_SCORED = 200  # photos
 
 
 class PublicDataModule[Item: (str, Question)](PhotoDataModule[Item]):
@@ -26,7 +31,25 @@ class PublicDataModule[Item: (str, Question)](PhotoDataModule[Item]):
         return []
 
     def read_split(self, name: SplitName) -> list[Example[Item]]:
-        return self.read(name, self.files()[name])
+        files = self.files()[name]
+        return self.read(name, files._replace(images=files.images.sample) if self._fetches_singly(name) else files)
+
+    def examples_of(self, name: SplitName) -> list[Example[Item]]:
+        examples = super().examples_of(name)
+        if not self.photos or not self._is_sampled(name):
+            return examples
+        # By a photo's name alone, so that both tasks take the same photos, and a larger sample holds a smaller one.
+        photos = sorted((photo for photo, _ in examples), key=lambda p: digest([str(p.public_name or p.id).encode()]))
+        chosen = set(photos[: self.photos if name == "train" else max(_LEAST_SCORED, self.photos // 5)])
+        hosts = {
+            files.images.sample.path(self.root): f"{self.mirror.rstrip('/')}/{files.images.member}"
+            if self.mirror
+            else files.images.photos_url
+            for files in self.files().values()
+        }
+        paths = (photo.path for photo in chosen if photo.path.parent in hosts)
+        provide_photos({path: f"{hosts[path.parent]}/{path.name}" for path in sorted(paths)}, self.download)
+        return [example for example in examples if example.photo in chosen]
 
     def splits_for(self, stage: str) -> list[SplitName]:
         names = super().splits_for(stage)
@@ -44,4 +67,15 @@ class PublicDataModule[Item: (str, Question)](PhotoDataModule[Item]):
         for name, files in splits.items():
             if all(file.path(self.root).exists() for file in files.all() if file != files.images):
                 self.as_published(name)  # a fault in these must not wait for gigabytes of images
-        provide(self.root, [file for files in splits.values() for file in files.all()], self.download, self.mirror)
+        singly = {splits[name].images for name in splits if self._fetches_singly(name)}
+        needed = [file for files in splits.values() for file in files.all() if file not in singly]
+        provide(self.root, needed, self.download, self.mirror)
+
+    def _is_sampled(self, name: SplitName) -> bool:
+        """An evaluation server takes a whole test split only."""
+        return bool(self.photos) and (name != "test" or self.has_test_labels)
+
+    def _fetches_singly(self, name: SplitName) -> bool:
+        images = self.files()[name].images
+        is_here = images.path(self.root).exists() or (self.root / images.folder / Path(images.url).name).exists()
+        return self._is_sampled(name) and bool(images.photos_url) and not is_here

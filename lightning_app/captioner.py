@@ -9,12 +9,14 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from lightning_app.training.optimization import Optimization, SecondStage
-from lightning_app.training.task import Sample, TaskModule
+from lightning_app.training.predictions import CaptionRow
+from lightning_app.training.task import TaskModule
 from vqa_enrich.captioning.captioner import Captioner, CaptionerSettings
 from vqa_enrich.captioning.self_critical import Reward, SelfCriticalSettings, self_critical_loss
 from vqa_enrich.errors import require_fraction
-from vqa_enrich.metrics.accumulators import CaptionScores, TokenAccuracy
-from vqa_enrich.metrics.captions import rouge_l
+from vqa_enrich.metrics.accumulators import Rows, TokenAccuracy
+from vqa_enrich.metrics.captions import caption_scores
+from vqa_enrich.metrics.intervals import flat
 from vqa_enrich.preprocessing.caption_batches import CaptionBatch
 from vqa_enrich.preprocessing.captions import CaptionPreprocessor
 from vqa_enrich.text.vocabulary import PAD, UNKNOWN
@@ -28,7 +30,6 @@ class CaptionerModule(TaskModule):
     """
 
     score_names = ("cider", "bleu1", "bleu2", "bleu3", "bleu4", "rouge_l", "token_accuracy")
-    sample_score = "rouge_l"
     network: Captioner
     preprocessor: CaptionPreprocessor
 
@@ -42,7 +43,7 @@ class CaptionerModule(TaskModule):
         super().__init__(CaptionPreprocessor(network), optimization)
         require_fraction("model", label_smoothing=label_smoothing)
         self.self_critical, self.label_smoothing = self_critical, label_smoothing
-        self.caption_scores, self.token_accuracy = CaptionScores(), TokenAccuracy()
+        self.rows, self.token_accuracy = Rows(CaptionRow), TokenAccuracy()
 
     def setup(self, stage: str) -> None:
         super().setup(stage)
@@ -78,29 +79,26 @@ class CaptionerModule(TaskModule):
         self.log("train/loss", loss)
         return loss
 
-    def update_scores(self, batch: CaptionBatch) -> list[str]:
+    def update_scores(self, batch: CaptionBatch) -> None:
         ids, features = [photo.id for photo, _ in batch.examples], self.network.encode_images(batch.features)
-        captions = self.network.generate(features)
-        self.caption_scores.update(ids, captions, [example.items for example in batch.examples], batch.groups)
+        written = zip(batch.groups, batch.examples, self.network.generate(features), strict=True)
+        self.rows.update(
+            ids, [CaptionRow(group, p.id, str(p.path), truths, text) for group, (p, truths), text in written]
+        )
 
         logits, targets = self.network(features, batch.captions, batch.words)
         real = batch.captions[:, :, 1:] != PAD
         right = torch.zeros_like(real).masked_scatter(real, (logits.argmax(1) == targets) & (targets != UNKNOWN))
         self.token_accuracy.update(ids, right.sum((1, 2)), real.sum((1, 2)), batch.groups)
-        return captions
 
-    def collect_scores(self) -> dict[str, Tensor]:
-        scores = self.caption_scores.compute() | self.token_accuracy.compute()
-        self.caption_scores.reset()
+    def collect_scores(self) -> tuple[dict[str, float], list[CaptionRow]]:
+        rows = sorted(self.rows.compute(), key=lambda row: row.group)
+        scores = flat(caption_scores(*zip(*((row.caption, row.truths, row.group) for row in rows), strict=True)))
+        scores |= {name: float(value) for name, value in self.token_accuracy.compute().items()}
+        self.rows.reset()
         self.token_accuracy.reset()
-        return scores
+        return scores, rows
 
     def results(self, batch: CaptionBatch) -> list[dict[str, Any]]:
         captions = zip(batch.examples, self.network.generate(self.network.encode_images(batch.features)), strict=True)
         return [{"image_id": example.photo.id, "caption": caption} for example, caption in captions]
-
-    def samples(self, batch: CaptionBatch, predictions: list[str]) -> list[Sample]:
-        return [
-            Sample(photo.path, {"caption": caption, "references": " / ".join(references)}, rouge_l(caption, references))
-            for (photo, references), caption in zip(batch.examples, predictions, strict=True)
-        ]

@@ -7,13 +7,14 @@ import logging
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from lightning_app.cli.memory import tune_memory
 from lightning_app.cli.signatures import add_command
+from lightning_app.cli.training_help import DESCRIBED_IN_FULL, describe_training
 from lightning_app.commands import asking, data, demo, models, questions, scoring, training
 from lightning_app.output.terminal import show_logs
-from lightning_app.recipes import dataset_names
 from vqa_enrich.errors import SomeFailed, Stopped, UserError
 
 _TRAINING = {
@@ -45,8 +46,12 @@ def main(args: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # whatever the locale, so that `score` can read what `ask` wrote
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
-        if args and args[0] in _TRAINING and {"-h", "--help"}.isdisjoint(args):
-            training.train(["--help" if arg == "--help-all" else arg for arg in args])
+        if args and args[0] in _TRAINING and "--help-all" in args:
+            for option in DESCRIBED_IN_FULL:
+                with suppress(SystemExit):
+                    training.train([args[0], option])
+        elif args and args[0] in _TRAINING and {"-h", "--help"}.isdisjoint(args):
+            training.train(args)
         else:
             _run_command(args)
     except UserError as error:
@@ -67,7 +72,7 @@ def main(args: Sequence[str] | None = None) -> int:
 
 
 def _run_command(args: list[str]) -> None:
-    parser, subcommands = _parser()
+    parser, subcommands = _parser("".join(args[:1]))
     if args[:1] == ["sweep"]:
         known, for_fit = parser.parse_known_args(args)
         return training.sweep(known.file, *for_fit, trials=known.trials, folder=known.folder)
@@ -78,11 +83,13 @@ def _run_command(args: list[str]) -> None:
     return options.pop("command")(**options)
 
 
-def _parser() -> tuple[argparse.ArgumentParser, Any]:
+def _parser(asked_about: str) -> tuple[argparse.ArgumentParser, Any]:
     parser = argparse.ArgumentParser("vqa-enrich", description="Train and use an image captioner and a VQA model.")
     subcommands = parser.add_subparsers(metavar="COMMAND", required=True)
     for name, summary in _TRAINING.items():
-        _describe_training(subcommands.add_parser(name, help=summary, description=summary), name == "fit")
+        command_parser = subcommands.add_parser(name, help=summary, description=summary, usage="%(prog)s [OPTIONS]")
+        if name == asked_about:
+            describe_training(command_parser, name == "fit")
     for command in _COMMANDS:
         add_command(subcommands, command.__name__, command)
     score = subcommands.add_parser("score", help="Score a file of captions or answers.")
@@ -90,17 +97,3 @@ def _parser() -> tuple[argparse.ArgumentParser, Any]:
     add_command(kinds, "captions", scoring.score_captions)
     add_command(kinds, "vqa", scoring.score_vqa)
     return parser, subcommands
-
-
-def _describe_training(parser: argparse.ArgumentParser, fits: bool) -> None:
-    """For --help alone. Lightning's parser takes seconds to build, and lists hundreds of options."""
-    parser.add_argument("--config", metavar="RECIPE", help="a YAML file, or a shipped one such as captioner/default")
-    parser.add_argument("--dataset", metavar="NAME_OR_TABLE", help=f"{', '.join(dataset_names())}, or your own file")
-    parser.add_argument("--ckpt_path", metavar="FILE", help="a checkpoint")
-    if fits:
-        parser.add_argument("--start_from", metavar="MODEL", help="train a checkpoint or an export on new data")
-        parser.add_argument("--resume", metavar="FOLDER", help="go on with a run that was stopped")
-    parser.add_argument("--plugin", metavar="FILE.py", help="classes of your own, such as a text source or a data set")
-    parser.add_argument("--SECTION.SETTING", metavar="VALUE", help="such as --trainer.max_epochs=3 or --data.root=data")
-    parser.add_argument("--print_config", action="store_true", help="list every setting with its value")
-    parser.add_argument("--help-all", action="store_true", help="describe every option")

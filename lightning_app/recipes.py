@@ -80,7 +80,7 @@ def dataset_options(dataset: str) -> list[str]:
     """For a public data set's name, or a table's path."""
     if Path(data_config(dataset)).is_file() and Path(dataset).name == dataset:
         return [f"--config={data_config(dataset)}"]
-    if not Path(dataset).expanduser().is_file():
+    if not Path(dataset).expanduser().exists():
         raise UserError(
             f"There is no data set or table {dataset}. Name a table's file, or one of: {_stems(CONF / 'data')}."
         )

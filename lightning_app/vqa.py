@@ -1,6 +1,6 @@
 """Trains the module network."""
 
-from collections.abc import Mapping
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
@@ -10,22 +10,28 @@ from torch import Tensor
 from data_modules.tables.caption_files import CaptionFiles
 from lightning_app.training.confidence import Confidences
 from lightning_app.training.optimization import Optimization
-from lightning_app.training.task import Sample, TaskModule
+from lightning_app.training.predictions import AnswerRow
+from lightning_app.training.task import TaskModule
 from vqa_enrich.errors import UserError, require_positive
+from vqa_enrich.inference.explanation import module_maps
 from vqa_enrich.inputs.photos import PhotoFiles
-from vqa_enrich.metrics.accumulators import VQAAccuracy
-from vqa_enrich.metrics.vqa import Graded, credit
+from vqa_enrich.metrics.accumulators import Rows
+from vqa_enrich.metrics.intervals import flat
+from vqa_enrich.metrics.vqa import credit, vqa_scores
 from vqa_enrich.nmn.blend import PLACES
 from vqa_enrich.nmn.choices import offer_of
 from vqa_enrich.nmn.losses import answer_loss, module_loss
 from vqa_enrich.nmn.network import NMN
-from vqa_enrich.nmn.ranking import Alternative, Ranking
+from vqa_enrich.nmn.parts.base import Trace
+from vqa_enrich.nmn.ranking import Ranking
 from vqa_enrich.nmn.settings import NMNSettings
 from vqa_enrich.preprocessing.question_batches import QuestionBatch
 from vqa_enrich.preprocessing.questions import QuestionPreprocessor
 from vqa_enrich.replies.consulting import Consultation
 from vqa_enrich.sources.base import Asked
 from vqa_enrich.sources.combined import TextSources
+
+_MISTAKES_WITH_MAPS = 24
 
 
 class VQAModule(TaskModule):
@@ -41,7 +47,6 @@ class VQAModule(TaskModule):
     """
 
     score_names = ("accuracy", "accuracy/yes/no", "accuracy/number", "accuracy/other")
-    sample_score = "credit"
     network: NMN
     preprocessor: QuestionPreprocessor
 
@@ -67,7 +72,8 @@ class VQAModule(TaskModule):
             sources = sources.with_captioner(captioner)
         super().__init__(QuestionPreprocessor(network, sources), optimization)
         self.loss_scale = loss_scale
-        self.accuracy, self.confidences = VQAAccuracy(), Confidences()
+        self.rows, self.confidences = Rows(AnswerRow), Confidences()
+        self._surest_mistakes: defaultdict[int, list[float]] = defaultdict(list)  # their confidences, by kind
 
     def loss(self, batch: QuestionBatch) -> Tensor:
         trace = self.network.trace(batch.inputs)
@@ -75,48 +81,63 @@ class VQAModule(TaskModule):
         self.log("train/loss", loss)
         return loss + self.loss_scale * module_loss(self.network, trace, batch.lessons) if trace.results else loss
 
-    def update_scores(self, batch: QuestionBatch) -> list[tuple[Alternative, float]]:
+    def update_scores(self, batch: QuestionBatch) -> None:
         assert batch.data
-        ranking, consultation = self._consult(batch)
-        predictions, graded, credits = [], [], torch.zeros(len(batch.records), PLACES)
-        for row, record in enumerate(batch.records):
-            question, best = record.question, consultation.answers[row][0]
-            listed = consultation.candidates.get(row, [best.answer])
-            earned = [credit(answer, question.answers, batch.data.as_typed) for answer in listed]
-            credits[row, : len(earned)], final = torch.tensor(earned), earned[listed.index(best.answer)]
-            predictions.append((best, final))
-            graded.append(
-                Graded(final, len(question.answers), question.answer_type, question.question_type, record.group)
+        trace, ranking, consultation = self._consult(batch)
+        rows, credits = [], torch.zeros(len(batch.records), PLACES)
+        for number, (record, kind) in enumerate(zip(batch.records, ranking.kinds.tolist(), strict=True)):
+            question, layout, best = record.question, record.wording.layout, consultation.answers[number][0]
+            listed = consultation.candidates.get(number, [best.answer])
+            earned = [credit(answer, question.answers, batch.data.as_typed, question.accepts_any) for answer in listed]
+            credits[number, : len(earned)] = torch.tensor(earned)
+            is_shown = not earned[listed.index(best.answer)] and self._is_among_the_surest(best.confidence, kind)
+            maps = module_maps(layout, trace, number, consultation.own[number][0]) if is_shown else []
+            rows.append(
+                AnswerRow(
+                    record.group,
+                    record.position,
+                    question.id,
+                    str(record.photo.path),
+                    question.text,
+                    question.answers,
+                    question.votes,
+                    question.answer_type,
+                    question.question_type,
+                    str(layout) if trace.maps else "",
+                    ranking.doubts[number],
+                    list(zip(listed, earned, strict=True)),
+                    [(module, cells.tolist(), words, strength) for module, cells, words, strength in maps],
+                )
             )
-        keys = [(record.group, record.position) for record in batch.records]
-        self.accuracy.update([record.question.id for record in batch.records], graded, keys)
+        self.rows.update([row.id for row in rows], rows)
         self.confidences.update(batch.records, ranking, consultation.shortlists, credits)
-        return predictions
 
-    def collect_scores(self) -> Mapping[str, Tensor | float]:
+    def collect_scores(self) -> tuple[dict[str, float], list[AnswerRow]]:
         if self.is_fold:
             outcome = self.confidences.of_both_halves(self.network)
         else:
             refit = self.trainer.state.fn == "fit" and not self.trainer.sanity_checking
             outcome = self.confidences.of_one_half(self.network, refit)
-        self.accuracy.regraded = outcome.credits  # a new blend may prefer other answers
-        scores = self.accuracy.compute() | outcome.error
-        self.accuracy.reset()
+        rows = sorted(self.rows.compute(), key=lambda row: (row.group, row.position))
+        for row in rows:
+            row.place, row.confidence = outcome.answers[row.group, row.position]
+        self.rows.reset()
         self.confidences.reset()
-        return scores
+        self._surest_mistakes.clear()
+        return flat(vqa_scores([row.graded for row in rows]).named()) | outcome.error, rows
 
     def results(self, batch: QuestionBatch) -> list[dict[str, Any]]:
-        answers = zip(batch.records, self._consult(batch)[1].answers, strict=True)
+        answers = zip(batch.records, self._consult(batch)[2].answers, strict=True)
         return [{"question_id": record.question.id, "answer": best.answer} for record, (best, *_) in answers]
 
-    def samples(self, batch: QuestionBatch, predictions: list[tuple[Alternative, float]]) -> list[Sample]:
-        samples = []
-        for (_, question, photo, *_), (best, earned) in zip(batch.records, predictions, strict=True):
-            columns = {"question": question.text, **best._asdict(), "references": ", ".join(question.answers)}
-            samples.append(Sample(photo.path, columns, earned))
-        return samples
+    def _is_among_the_surest(self, confidence: float, kind: int) -> bool:
+        """Of the mistakes so far with that kind of answer, since calibration may yet reorder the kinds."""
+        if self.trainer.state.fn == "fit":
+            return False
+        surest = self._surest_mistakes[kind] = sorted([*self._surest_mistakes[kind], confidence])[-_MISTAKES_WITH_MAPS:]
+        return confidence > surest[0] or len(surest) < _MISTAKES_WITH_MAPS
 
-    def _consult(self, batch: QuestionBatch) -> tuple[Ranking, Consultation]:
+    def _consult(self, batch: QuestionBatch) -> tuple[Trace, Ranking, Consultation]:
         if not (records := batch.records):
             raise UserError("These batches are for training. Make them with `preprocessor.dataset(split, 'predict')`.")
         offers = [offer_of(self.network.classes, record.question.choices, as_typed=False) for record in records]
@@ -125,4 +146,4 @@ class VQAModule(TaskModule):
         photos = PhotoFiles([record.photo.path for record in records], [record.digest for record in records])
         asked = Asked(photos, [record.question.text for record in records], range(len(records)))
         reply = self.preprocessor.replying(asked, [record.caption for record in records])
-        return ranking, Consultation(self.network, ranking, reply, asks_all=self.is_fold)
+        return trace, ranking, Consultation(self.network, ranking, reply, asks_all=self.is_fold)

@@ -22,7 +22,7 @@ def load(
     index: str | PathLike[str] | None = None,
     plugins: Iterable[str | PathLike[str]] = (),
 ) -> TrainedModel:
-    """Open a checkpoint or an export for `caption` and `ask`, on the GPU if there is one.
+    """Open a checkpoint, or an export's folder or hub id, for `caption` and `ask`, on the GPU if there is one.
 
     `index` is the model's knowledge index, if it has one and that has moved. `plugins` are the .py files of any
     classes of your own that the model uses, unless you have imported them.

@@ -5,7 +5,8 @@ import logging
 import shutil
 from pathlib import Path
 
-from data_modules.cache.table import Table, cache_root
+from data_modules.cache.places import cache_root
+from data_modules.cache.table import Table
 from vqa_enrich.errors import UserError
 from vqa_enrich.inputs.cache import Frozen
 from vqa_enrich.inputs.photos import Encodings

@@ -22,11 +22,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import platformdirs
 from tqdm import tqdm
 from xxhash import xxh3_64_intdigest
 
 from data_modules.cache.claims import claim_shards
+from data_modules.cache.places import cache_root
 from vqa_enrich.digests import digest
 from vqa_enrich.errors import UserError
 
@@ -35,10 +35,6 @@ _LAYOUT = b"2"  # part of every table's name: raise it when the files change the
 _BATCHES_A_CLAIM = 4
 
 Place = tuple[int, int, int]  # segment, offset and length
-
-
-def cache_root() -> Path:
-    return Path(os.environ.get("VQA_ENRICH_CACHE") or platformdirs.user_cache_dir("vqa-enrich")).expanduser()
 
 
 class Segments:

@@ -19,7 +19,7 @@ from vqa_enrich.sizes import readable_size
 
 log = logging.getLogger(__name__)
 
-_TIMEOUT_SECONDS = (10, 60)  # to connect, and between bytes
+TIMEOUT_SECONDS = (10, 60)  # to connect, and between bytes
 _RAW_BYTES = {"Accept-Encoding": "identity"}  # so that sizes and ranges count the zip's own bytes
 
 
@@ -86,7 +86,7 @@ def _do_by_hand(zips: Sequence[_Download], cause: str) -> UserError:
 def _state_size(root: Path, zips: Sequence[_Download]) -> None:
     sizes = []
     for file in zips:
-        response = requests.head(file.url, headers=_RAW_BYTES, timeout=_TIMEOUT_SECONDS, allow_redirects=True)
+        response = requests.head(file.url, headers=_RAW_BYTES, timeout=TIMEOUT_SECONDS, allow_redirects=True)
         response.raise_for_status()
         sizes.append(int(response.headers.get("Content-Length", 0)))
     if zips:
@@ -109,7 +109,7 @@ def _download(file: _Download) -> None:
     file.path.parent.mkdir(parents=True, exist_ok=True)
     start = file.partial.stat().st_size if file.partial.exists() else 0
     headers = _RAW_BYTES | ({"Range": f"bytes={start}-"} if start else {})
-    with requests.get(file.url, headers=headers, stream=True, timeout=_TIMEOUT_SECONDS) as response:
+    with requests.get(file.url, headers=headers, stream=True, timeout=TIMEOUT_SECONDS) as response:
         if response.status_code == requests.codes.range_not_satisfiable:
             return  # all of it is here, and unpacking checks it
         response.raise_for_status()

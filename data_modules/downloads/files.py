@@ -10,6 +10,12 @@ class DataFile(NamedTuple):
     folder: str  # under the data root; the zip is unpacked here
     member: str  # its path in the zip
     url: str
+    photos_url: str | None = None  # of a folder of photos, if each can be fetched alone from under it
+
+    @property
+    def sample(self) -> "DataFile":
+        """The folder for some of its photos. Under its proper name, it would pass for whole."""
+        return self._replace(folder=f"{self.folder}/some_photos")
 
     def path(self, root: Path) -> Path:
         return root / self.folder / self.member

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from data_modules.tables.photo_names import PhotoNames
-from data_modules.tables.reading import Row, list_faults, read_table
+from data_modules.tables.reading import read_table
+from data_modules.tables.rows import Row, list_faults
 from vqa_enrich.errors import UserError, some_of
 from vqa_enrich.inputs.cache import Cache
 from vqa_enrich.inputs.records import Photo

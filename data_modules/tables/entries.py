@@ -8,8 +8,18 @@ from typing import Any, NamedTuple
 
 from data_modules.cache.identities import cached_looks, content_digests
 from data_modules.tables.photo_paths import PhotoFinder, folded, public_name
-from data_modules.tables.reading import list_faults, read_table
-from data_modules.tables.row_items import COLUMNS, BadRow, captions_of, id_or_text, image_of, question_of, split_of
+from data_modules.tables.reading import read_table
+from data_modules.tables.row_items import (
+    COLUMNS,
+    BadRow,
+    captions_of,
+    id_or_text,
+    image_of,
+    lists_accepted_answers,
+    question_of,
+    split_of,
+)
+from data_modules.tables.rows import SPLITS, list_faults
 from vqa_enrich.checkpoints.checkpoint import Task
 from vqa_enrich.errors import UserError
 from vqa_enrich.inputs.provenance import Identity
@@ -27,8 +37,12 @@ class Entry(NamedTuple):
     labels: set[str]  # from its `group` column
 
 
-def read_entries(file: Path, images: Path | None, task: Task, labelled: bool, drop_bad_rows: bool) -> list[Entry]:
-    rows = read_table(file, COLUMNS[task][: None if labelled else -1])
+def read_entries(
+    file: Path, images: Path | None, renamed: str | None, task: Task, labelled: bool, drop_bad_rows: bool
+) -> list[Entry]:
+    """A photo with rows in two splits has an entry for each."""
+    rows = read_table(file, COLUMNS[task][: None if labelled else -1], renamed=renamed)
+    accepts_any = lists_accepted_answers(rows)
     finder = PhotoFinder(file, (row.text("image") for row in rows), images)
     paths = {name: finder.path(name) for name in dict.fromkeys(row.text("image") for row in rows) if name}
     identities, unusable = _check_photos(paths)
@@ -38,29 +52,33 @@ def read_entries(file: Path, images: Path | None, task: Task, labelled: bool, dr
             "Write their paths from the table's folder, or name their folder with IMAGES (--data.images)."
         )
 
-    entries: dict[str, Entry] = {}
+    photos: dict[str, Photo] = {}
+    entries: dict[tuple[str, SplitName | None], Entry] = {}
     faults: defaultdict[str, list[str]] = defaultdict(list)
     ids: defaultdict[str, set[object]] = defaultdict(set)
+    named = {row.text("image"): SPLITS.get(row.text("split").lower()) for row in reversed(rows) if row.text("split")}
     for row in rows:
         try:
-            name, split = image_of(row), split_of(row)
-            items: list[Any] = [question_of(row, labelled)] if task == "vqa" else captions_of(row) if labelled else []
+            name = image_of(row)
+            split = split_of(row) or named.get(name)
+            items: list[Any] = (
+                [question_of(row, labelled, accepts_any)] if task == "vqa" else captions_of(row) if labelled else []
+            )
             if name in unusable:
                 raise BadRow(unusable[name])
-            if name not in entries:
-                photo = Photo(identities[name].public_name, id_or_text(row.text("image_id") or name), paths[name])
-                _claim(ids["image_id"], "image_id", photo.id)
-                entries[name] = Entry(Example(photo, []), identities[name], split, set())
-            entry = entries[name]
-            if split and entry.split not in (None, split):
-                raise BadRow(f"{name} is in the {split} split here, and in the {entry.split} split above")
+            if name not in photos:
+                id_ = id_or_text(row.text("image_id") or name)
+                _claim(ids["image_id"], "image_id", id_)
+                photos[name] = Photo(identities[name].public_name, id_, paths[name])
+            if (name, split) not in entries:
+                entries[name, split] = Entry(Example(photos[name], []), identities[name], split, set())
+            entry = entries[name, split]
             if task == "vqa":
                 _claim(ids["question_id"], "question_id", items[0].id)
             elif len(entry.example.items) + len(items) > MAX_CAPTIONS_A_PHOTO:
                 raise BadRow(f"{name} has over {MAX_CAPTIONS_A_PHOTO} captions")
             entry.example.items.extend(items)
             entry.labels.update(map(folded, row.cells.get("group", ())))
-            entries[name] = entry._replace(split=entry.split or split)
         except BadRow as fault:
             faults[str(fault)].append(row.place)
 
@@ -70,9 +88,8 @@ def read_entries(file: Path, images: Path | None, task: Task, labelled: bool, dr
         raise UserError(f"{list_faults(file, faults)}\n{remedy}")
     if faults:
         log.info("%s\nThey are left out.", list_faults(file, faults))
-    log.info(
-        "Took %s rows on %s photos from %s", f"{len(rows) - sum(map(len, faults.values())):,}", f"{len(kept):,}", file
-    )
+    counts = len(rows) - sum(map(len, faults.values())), len({entry.example.photo for entry in kept})
+    log.info("Took %s rows on %s photos from %s", *(f"{count:,}" for count in counts), file)
     return kept
 
 

@@ -1,13 +1,12 @@
 """Which photo a name in another file means: an id, a path, or a file name that no other photo has."""
 
-import os
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
 
 from data_modules.formats.image_lists import plain_id
-from data_modules.tables.photo_paths import folded
+from data_modules.tables.photo_paths import folded, parts_of
 from vqa_enrich.errors import UserError, some_of
 from vqa_enrich.inputs.records import Photo
 
@@ -20,7 +19,7 @@ class PhotoNames:
         """`source` is the file that has the name."""
         if photo := self.by_id.get(name):
             return photo
-        parts = _parts(name) or [""]
+        parts = parts_of(name) or [""]
         folder, plain = parts[-2] if len(parts) > 1 else "", plain_id(parts[-1])
         found = [photo for photo in self._by_end.get((folder, plain), ()) if _may_lie_at(photo, parts)]
         found = found or self._by_end.get((None, plain), [])
@@ -46,10 +45,5 @@ class PhotoNames:
 
 def _may_lie_at(photo: Photo, parts: list[str]) -> bool:
     """Whether the name's folders end the photo's path, or the table's folders for it end the name."""
-    named, real, typed = parts[:-1], _parts(str(photo.path.absolute()))[:-1], _parts(str(photo.id))[:-1]
+    named, real, typed = parts[:-1], parts_of(str(photo.path.absolute()))[:-1], parts_of(str(photo.id))[:-1]
     return not named or real[-len(named) :] == named or (bool(typed) and named[-len(typed) :] == typed)
-
-
-def _parts(name: str) -> list[str]:
-    path = os.path.normpath(folded(name).replace("\\", "/"))
-    return [part for part in Path(path).parts if part not in ("..", "/")]

@@ -1,18 +1,14 @@
 """A table's row -> its captions or its question. A row that can't give them raises `BadRow`."""
 
-from data_modules.tables.reading import Row
+from collections.abc import Iterable
+
+from data_modules.tables.rows import SPLITS, Row
 from vqa_enrich.inputs.records import Question, SplitName
 from vqa_enrich.limits import MAX_QUESTION_CHARACTERS
 from vqa_enrich.metrics.typed_answers import answer_type as answer_type_of
 
 COLUMNS = {"captioner": ("image", "caption"), "vqa": ("image", "question", "answer")}
-
-_SPLIT_NAMES: dict[SplitName, str] = {
-    "train": "train training restval",
-    "val": "val valid validation dev",
-    "test": "test testing",
-}
-_SPLITS = {name: split for split, names in _SPLIT_NAMES.items() for name in names.split()}
+_LEAST_VOTES = 4  # with fewer, the VQA accuracy gives no answer full credit
 
 
 class BadRow(Exception):
@@ -26,9 +22,9 @@ def image_of(row: Row) -> str:
 
 
 def split_of(row: Row) -> SplitName | None:
-    if (name := row.text("split")) and name.lower() not in _SPLITS:
+    if (name := row.text("split")) and name.lower() not in SPLITS:
         raise BadRow(f"the split {name[:40]!r} is none of train, val and test")
-    return _SPLITS.get(name.lower())
+    return SPLITS.get(name.lower())
 
 
 def captions_of(row: Row) -> list[str]:
@@ -37,7 +33,14 @@ def captions_of(row: Row) -> list[str]:
     return captions
 
 
-def question_of(row: Row, answered: bool = True) -> Question:
+def lists_accepted_answers(rows: Iterable[Row]) -> bool:
+    """Whether a table's lists are of answers that are all right, and not of several people's votes."""
+    counts = [len(row.cells.get("answer", ())) for row in rows]
+    short = [count for count in counts if count < _LEAST_VOTES]
+    return max(short, default=0) > 1 and 2 * len(short) >= len(counts)
+
+
+def question_of(row: Row, answered: bool = True, accepts_any: bool = False) -> Question:
     """Its id is its question_id, or else the number of its line."""
     text, answers = row.text("question"), tuple(row.cells.get("answer", ()))
     if not _has_words(text):
@@ -46,13 +49,12 @@ def question_of(row: Row, answered: bool = True) -> Question:
         raise BadRow(f"the question has over {MAX_QUESTION_CHARACTERS:,} characters")
     if answered and not answers:
         raise BadRow("no answer")
-    if answered and 1 < len(answers) < 4:
-        raise BadRow("two or three answers, which can't earn full credit: give one, or at least four")
+    if answered and not accepts_any and 1 < len(answers) < _LEAST_VOTES:
+        raise BadRow("two or three answers, where most rows have those of four people or more: give one, or four")
     answer_type = row.text("answer_type") or answer_type_of(max(answers, key=answers.count, default=""))
     question_type = row.text("question_type") or _question_type(text)
-    return Question(
-        id_or_text(row.text("question_id") or row.place.partition(" ")[2]), text, answers, answer_type, question_type
-    )
+    id_ = id_or_text(row.text("question_id") or row.place.partition(" ")[2])
+    return Question(id_, text, answers, answer_type, question_type, accepts_any=accepts_any)
 
 
 def id_or_text(text: str) -> int | str:

@@ -25,6 +25,7 @@ from lightning_app.recipes import (
 from lightning_app.runs.folders import CONFIG, is_unused
 from lightning_app.training.last_checkpoint import LAST
 from vqa_enrich.checkpoints.checkpoint import Checkpoint, Task
+from vqa_enrich.checkpoints.hub import is_hub_id
 from vqa_enrich.errors import UserError
 from vqa_enrich.plugins import import_plugins
 
@@ -100,7 +101,7 @@ def _parse_over_checkpoint(
         config = parse_options(parser, [*beneath, inline_config(stored), *options])
     elif command != "fit":
         raise UserError(f"`{command}` needs a trained model. Add --ckpt_path, such as runs/vqa.ckpt.")
-    if (path := config.ckpt_path) and Path(path).is_dir():
+    if (path := config.ckpt_path) and (Path(path).is_dir() or is_hub_id(path)):
         raise UserError(f"{path} is an export, and --ckpt_path takes a .ckpt file. Train on from it with --start_from.")
 
     config.base = config.dataset = None  # a saved config has every setting, and needs no other file

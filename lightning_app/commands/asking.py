@@ -33,23 +33,27 @@ def caption(
     *,
     table: Path | None = None,
     images: Path | None = None,
+    columns: str | None = None,
     json: bool = False,
     plugin: tuple[str, ...] = (),
 ) -> None:
     """Caption images. Prints a line an image: its path, a tab and the caption.
 
     Args:
-        model: A checkpoint, or an export's folder.
+        model: A checkpoint, or an export's folder or hub id.
         paths: Images, or folders of them.
-        table: CSV, TSV or JSON Lines with an image column.
+        table: A table with an image column.
         images: The folder that the table's paths start from. By default the table's own.
+        columns: Which of the table's headings is which column, such as image=pic,question=prompt.
         json: Print JSON.
         plugin: A .py file with classes of your own that the model uses.
     """
     if bool(paths) == bool(table):
         raise UserError("Name some images or folders, or else a --table.")
     if table:
-        jobs = list({job.fields["image"] or job.place: job for job in _table_jobs(table, images, ["image"])}.values())
+        jobs = list(
+            {job.fields["image"] or job.place: job for job in _table_jobs(table, images, columns, ["image"])}.values()
+        )
     else:
         jobs = [Job(path, {"image": str(path)}) for path in _photos(paths)]
 
@@ -70,6 +74,7 @@ def ask(
     caption: str | None = None,
     table: Path | None = None,
     images: Path | None = None,
+    columns: str | None = None,
     index: Path | None = None,
     json: bool = False,
     plugin: tuple[str, ...] = (),
@@ -81,19 +86,20 @@ def ask(
     doubts, the answer's source, and any replier's reply.
 
     Args:
-        model: A checkpoint, or an export's folder.
+        model: A checkpoint, or an export's folder or hub id.
         image: An image, or a folder of them.
         explain: Write a page that shows why, such as why.html.
         choices: Answer with the best of these.
         caption: A caption to read instead of the captioner's.
-        table: CSV, TSV or JSON Lines with image and question columns.
+        table: A table with image and question columns.
         images: The folder that the table's paths start from. By default the table's own.
+        columns: Which of the table's headings is which column, such as image=pic,question=prompt.
         index: The model's knowledge index, if it has moved.
         json: Print JSON.
         plugin: A .py file with classes of your own that the model uses.
     """
     if table and not image:
-        jobs = _table_jobs(table, images, ["image", "question"])
+        jobs = _table_jobs(table, images, columns, ["image", "question"])
     elif image and questions and not table:
         for question in questions:
             check_question(question)
@@ -141,8 +147,8 @@ def _photos(given: Sequence[Path]) -> list[Path]:
     return [path for item in given for path in (vqa_enrich.photos_in(item) if item.is_dir() else [item])]
 
 
-def _table_jobs(table: Path, folder: Path | None, columns: list[str]) -> list[Job]:
-    rows = read_table(table, columns)
+def _table_jobs(table: Path, folder: Path | None, renamed: str | None, columns: list[str]) -> list[Job]:
+    rows = read_table(table, columns, renamed=renamed)
     finder, jobs = PhotoFinder(table, (row.text("image") for row in rows), folder), []
     paths = {name: finder.path(name) for name in {row.text("image") for row in rows}}
     for row in rows:

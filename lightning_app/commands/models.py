@@ -11,7 +11,7 @@ def export(model: Path, folder: Path, *, index: Path | None = None, plugin: tupl
     """Write a folder that holds all of a model, with a card, and opens with no network.
 
     Args:
-        model: A checkpoint, or an export's folder.
+        model: A checkpoint, or an export's folder or hub id.
         folder: A new one.
         index: The model's knowledge index, if it has moved.
         plugin: A .py file with classes of your own that the model uses.
@@ -38,7 +38,7 @@ def serve(
     Either of those makes visitors need the token in the printed address. VQA_ENRICH_TOKEN sets one of your own.
 
     Args:
-        model: A checkpoint, or an export's folder.
+        model: A checkpoint, or an export's folder or hub id.
         host: The address to listen on. 0.0.0.0 opens it to the network.
         port: 0 takes a free one.
         proxy: The address at which visitors reach your reverse proxy, such as https://example.org/vqa.

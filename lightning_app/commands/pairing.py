@@ -7,11 +7,14 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from data_modules.tables.photo_paths import PhotoFinder, folded
-from data_modules.tables.reading import Row, list_faults, read_table
-from data_modules.tables.row_items import BadRow, captions_of, image_of, question_of
+from data_modules.formats.image_lists import plain_id
+from data_modules.tables.photo_paths import PhotoFinder, folded, parts_of
+from data_modules.tables.reading import read_table
+from data_modules.tables.row_items import BadRow, captions_of, image_of, lists_accepted_answers, question_of
+from data_modules.tables.rows import Row, list_faults
 from lightning_app.output.lines import one_line, without_guard
 from vqa_enrich.errors import UserError, some_of
+from vqa_enrich.folders import PHOTO_SUFFIXES
 
 
 class Truth(NamedTuple):
@@ -20,14 +23,16 @@ class Truth(NamedTuple):
     answers: Sequence[str]
     answer_type: str
     question_type: str
+    accepts_any: bool = False
 
 
 class AnswerTable:
     """A labelled table, whose rows are known by their number."""
 
-    def __init__(self, path: Path) -> None:
-        self._path, self._rows = path, read_table(path, ["image", "question", "answer"])
-        read = _each_row(path, self._rows, lambda row: (image_of(row), question_of(row)))
+    def __init__(self, path: Path, renamed: str | None) -> None:
+        self._path, self._rows = path, read_table(path, ["image", "question", "answer"], renamed=renamed)
+        accepts_any = lists_accepted_answers(self._rows)
+        read = _each_row(path, self._rows, lambda row: (image_of(row), question_of(row, accepts_any=accepts_any)))
         self.truths = {
             number: Truth(
                 row.place,
@@ -35,10 +40,11 @@ class AnswerTable:
                 question.answers,
                 question.answer_type,
                 question.question_type,
+                accepts_any,
             )
             for number, (row, (image, question)) in enumerate(zip(self._rows, read, strict=True))
         }
-        if len({len(truth.answers) == 1 for truth in self.truths.values()}) > 1:
+        if len({question.votes == 1 for _, question in read}) > 1:
             raise UserError(f"{path} has one answer for some questions and several for others. Score them apart.")
 
     def answers_in(self, results: Path) -> dict[int, str]:
@@ -76,9 +82,11 @@ def answers_by_id(results: Path) -> dict[int, str]:
     return {int(question): answer for question, answer in answers.items()}
 
 
-def captions_and_references(results: Path, references: Path) -> tuple[dict[str, str], Mapping[str, list[str]]]:
+def captions_and_references(
+    results: Path, references: Path, renamed: str | None
+) -> tuple[dict[str, str], Mapping[str, list[str]]]:
     """Both by the image's name among the references."""
-    rows = read_table(references, ["image", "caption"])
+    rows = read_table(references, ["image", "caption"], renamed=renamed)
     truths: defaultdict[str, list[str]] = defaultdict(list)
     for image, captions in _each_row(references, rows, lambda row: (image_of(row), captions_of(row))):
         truths[image] += captions
@@ -88,7 +96,7 @@ def captions_and_references(results: Path, references: Path) -> tuple[dict[str, 
 
 
 def _names_of(table: Path, rows: Sequence[Row]) -> Callable[[Row], str]:
-    """A result's image as the table names it. It may be given so, by its path from here, or by its image_id."""
+    """A result's image as the table names it. It may be given so, by its image_id, or by its path in any folder."""
     names = dict.fromkeys(row.text("image") for row in rows)
     typed = {row.text("image_id"): row.text("image") for row in rows} | {one_line(name): name for name in names}
 
@@ -97,11 +105,25 @@ def _names_of(table: Path, rows: Sequence[Row]) -> Callable[[Row], str]:
         finder = PhotoFinder(table, names)
         return {os.path.realpath(finder.path(name)): name for name in names}
 
+    @cache
+    def elsewhere() -> dict[tuple[str, ...], str]:
+        """The photos that aren't found from the table's folder, so that only the end of their path is known."""
+        return {_ending(name): name for path, name in by_path().items() if not os.path.isfile(path)}  # noqa: PTH113
+
     def name_in_table(result: Row) -> str:
         name = without_guard(one_line(result.text("image")))
-        return typed[name] if name in typed else by_path().get(os.path.realpath(name), name)
+        if found := typed.get(name) or by_path().get(os.path.realpath(name)):
+            return found
+        whole = _ending(name)
+        ends = (path[start:] for start in range(len(whole)) for path in (whole, (*whole[:-1], plain_id(whole[-1]))))
+        return next((elsewhere()[end] for end in ends if end in elsewhere()), name)
 
     return name_in_table
+
+
+def _ending(name: str) -> tuple[str, ...]:
+    *folders, file = parts_of(name) or [""]
+    return *folders, file if file.endswith(tuple(PHOTO_SUFFIXES)) else plain_id(file)
 
 
 def _require_one_answer(row: Row) -> None:

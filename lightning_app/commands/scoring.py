@@ -6,20 +6,28 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from json import dumps
 from pathlib import Path
+from typing import Any
 
-from data_modules.formats.files import read_text
 from data_modules.formats.vqa import read_annotations, read_answer_results
+from data_modules.tables.reading import text_of
 from lightning_app.commands.pairing import AnswerTable, Truth, answers_by_id, captions_and_references
 from lightning_app.output.terminal import score_table
 from vqa_enrich.errors import UserError, some_of
-from vqa_enrich.metrics.intervals import flat, values_of
+from vqa_enrich.metrics.intervals import Estimate, flat, values_of
 from vqa_enrich.metrics.vqa import Graded, credit, vqa_scores
 
 log = logging.getLogger(__name__)
 
+_OF_A_TYPE = "question_type/"
 
-def score_captions(results: Path, references: Path, *, json: bool = False) -> None:
-    """BLEU-1..4, ROUGE-L and CIDEr-D, times 100, over the images in RESULTS. Takes COCO's formats or tables."""
+
+def score_captions(results: Path, references: Path, *, json: bool = False, columns: str | None = None) -> None:
+    """BLEU-1..4, ROUGE-L and CIDEr-D, times 100, over the images in RESULTS. Takes COCO's formats or tables.
+
+    Args:
+        json: Print JSON.
+        columns: Which heading of REFERENCES is which column, such as image=pic,caption=truth.
+    """
     from data_modules.formats.coco import read_caption_results, read_references
     from vqa_enrich.metrics.captions import caption_scores
 
@@ -27,7 +35,7 @@ def score_captions(results: Path, references: Path, *, json: bool = False) -> No
     if _has_annotations(references) and (_is_list(results) or _has_annotations(results)):
         captions, truths = read_caption_results(results), read_references(references)
     else:
-        captions, truths = captions_and_references(results, references)
+        captions, truths = captions_and_references(results, references, columns)
     if unknown := [image for image in captions if image not in truths]:
         raise UserError(f"{references} has no caption for the image {some_of(unknown)} of {results}. Check the split.")
     if len(captions) < len(truths):
@@ -44,6 +52,7 @@ def score_vqa(
     subset: bool = False,
     question_types: bool = False,
     against: Path | None = None,
+    columns: str | None = None,
 ) -> None:
     """The official VQA accuracy, times 100, or exact match with one answer. Takes VQA's formats or tables.
 
@@ -51,38 +60,58 @@ def score_vqa(
         json: Print JSON.
         subset: Score the answered questions alone.
         question_types: Add the score of each question type.
-        against: Other results. Adds the gain over those, with its interval.
+        against: Other results. Adds the gain over those, in all and for each type, with its interval.
+        columns: Which heading of ANNOTATIONS is which column, such as question=prompt,answer=truth.
     """
-    key = AnswerKey(annotations)
+    key = AnswerKey(annotations, columns)
     graded = key.grade(results, subset)
     scores = vqa_scores(list(graded.values()))
-    headline, by_type = flat({"overall": scores.overall} | scores.by_answer_type), flat(scores.by_question_type)
-    of_types = {f"question_type/{name}": estimate for name, estimate in scores.by_question_type.items()}
-    if against:
-        from vqa_enrich.metrics.bootstrap import paired_bootstrap
+    by_answer_type = {"overall": scores.overall} | scores.by_answer_type
+    by_question_type = scores.by_question_type if question_types else {}
+    gains = (
+        _gains(key, graded, key.grade(against, subset), f"{results} and {against}", question_types) if against else {}
+    )
+    if not json:
+        for prefix, estimates in (("", by_answer_type), (_OF_A_TYPE, by_question_type)):
+            shown = {scores.metric: flat(estimates)}
+            if estimates and gains:
+                shown["difference"] = flat({name: gains[prefix + name] for name in estimates})
+            if estimates:
+                print("\n" * bool(prefix) + score_table(shown))
+        return
 
-        others = key.grade(against, subset)
-        if unpaired := sorted(graded.keys() ^ others.keys()):
-            raise UserError(f"Only one of {results} and {against} answers {key.name(unpaired)}. Use one split.")
-        gains = {question: graded[question].credit - others[question].credit for question in graded}
-        headline |= paired_bootstrap(*key.sums_by_image(gains))._asdict()
-    if json:
-        detail: dict[str, dict[str, float]] = {}
-        if question_types:
-            detail["question_types"] = values_of(by_type)
-            headline |= {name: value for name, value in flat(of_types).items() if not name.startswith("question_type/")}
-        print(dumps({**headline, "metric": scores.metric, **detail}))
-    else:
-        print(score_table({scores.metric: headline}))
-        if question_types and by_type:
-            print("", score_table({scores.metric: by_type}), sep="\n")
+    fields: dict[str, Any] = {**flat(by_answer_type), "metric": scores.metric}
+    if question_types:
+        of_types = flat({_OF_A_TYPE + name: estimate for name, estimate in by_question_type.items()})
+        fields |= {name: value for name, value in of_types.items() if not name.startswith(_OF_A_TYPE)}
+        fields["question_types"] = values_of(flat(by_question_type))
+    if gains:
+        fields |= dict(zip(("difference", "low", "high"), gains.pop("overall"), strict=False))
+        fields |= flat({f"difference/{name}": gain for name, gain in gains.items()})
+    print(dumps(fields))
+
+
+def _gains(
+    key: "AnswerKey", ours: Mapping[int, Graded], theirs: Mapping[int, Graded], both: str, question_types: bool
+) -> dict[str, Estimate]:
+    """In all, and for each type."""
+    from vqa_enrich.metrics.bootstrap import paired_bootstrap
+
+    if unpaired := sorted(ours.keys() ^ theirs.keys()):
+        raise UserError(f"Only one of {both} answers {key.name(unpaired)}. Use one split.")
+    gains: defaultdict[str, dict[int, float]] = defaultdict(dict)
+    for question, graded in ours.items():
+        of_a_type = question_types and graded.question_type and _OF_A_TYPE + graded.question_type
+        for name in filter(None, ("overall", graded.answer_type, of_a_type or "")):
+            gains[name][question] = graded.credit - theirs[question].credit
+    return {name: Estimate(*paired_bootstrap(*key.sums_by_image(own)), len(own)) for name, own in gains.items()}
 
 
 class AnswerKey:
     """The true answers, from VQA's annotations or from a table."""
 
-    def __init__(self, path: Path) -> None:
-        self._path, self._table = path, None if _has_annotations(path) else AnswerTable(path)
+    def __init__(self, path: Path, columns: str | None = None) -> None:
+        self._path, self._table = path, None if _has_annotations(path) else AnswerTable(path, columns)
         self._truths = (
             self._table.truths
             if self._table
@@ -114,8 +143,10 @@ class AnswerKey:
         return {question: self._graded(answer, truths[question]) for question, answer in answers.items()}
 
     def _graded(self, answer: str, truth: Truth) -> Graded:
-        earned = credit(answer, truth.answers, as_typed=self._table is not None)
-        return Graded(earned, len(truth.answers), truth.answer_type, truth.question_type, truth.image)
+        earned = credit(answer, truth.answers, self._table is not None, truth.accepts_any)
+        return Graded(
+            earned, 1 if truth.accepts_any else len(truth.answers), truth.answer_type, truth.question_type, truth.image
+        )
 
     def name(self, questions: Sequence[int]) -> str:
         return f"{'' if self._table else 'question_id '}{some_of([self._truths[q].label for q in questions])}"
@@ -130,10 +161,10 @@ class AnswerKey:
 
 def _is_list(path: Path) -> bool:
     """As the official results files are."""
-    return read_text(path).lstrip().startswith("[")
+    return text_of(path).lstrip().startswith("[")
 
 
 def _has_annotations(path: Path) -> bool:
     """As the official files of truths have."""
-    text = read_text(path).lstrip()
+    text = text_of(path).lstrip()
     return text.startswith("{") and re.search(r'"annotations"\s*:', text) is not None

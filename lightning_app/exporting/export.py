@@ -28,7 +28,7 @@ def export_model(source: Path, folder: Path, index: Path | None) -> None:
         folder.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=f".{folder.name}-", dir=folder.parent) as scratch:
             (draft := Path(scratch, "export")).mkdir()
-            _write(checkpoint, draft, source, index)
+            _write(checkpoint, draft, Path(checkpoint.source), index)
             vqa_enrich.load(draft, "cpu").load_all_parts()
             draft.rename(folder)
     except OSError as error:

@@ -23,7 +23,12 @@ def json_line(fields: Mapping[str, Any]) -> str:
 
 
 def tab_line(fields: Mapping[str, Any]) -> str:
-    return "\t".join(_cell(_text(value)) for name, value in fields.items() if name != "question_id")
+    return "\t".join(_quoted(cell_text(value)) for name, value in fields.items() if name != "question_id")
+
+
+def cell_text(value: Any) -> str:
+    """On one line, and no formula to a spreadsheet."""
+    return re.sub(f"^(?={_FORMULA})", "'", one_line(_text(value)))
 
 
 def one_line(text: str) -> str:
@@ -31,7 +36,7 @@ def one_line(text: str) -> str:
 
 
 def without_guard(cell: str) -> str:
-    """The text from before `tab_line` kept it from being a formula."""
+    """The text from before `cell_text` kept it from being a formula."""
     return re.sub(f"^'(?={_FORMULA})", "", cell)
 
 
@@ -45,6 +50,5 @@ def _text(value: Any) -> str:
     return "" if value is None else f"{value:.3f}" if isinstance(value, float) else str(value)
 
 
-def _cell(text: str) -> str:
-    text = re.sub(f"^(?={_FORMULA})", "'", one_line(text))
+def _quoted(text: str) -> str:
     return '"' + text.replace('"', '""') + '"' if '"' in text else text

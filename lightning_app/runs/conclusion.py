@@ -12,7 +12,6 @@ from lightning_app.runs.side_runs import SideRuns
 from lightning_app.training.checkpoint_io import save_with_scores
 from lightning_app.training.length import Length, stopped_early
 from lightning_app.training.measured import Measured
-from lightning_app.training.samples import KeepSamples
 from vqa_enrich.checkpoints.checkpoint import Checkpoint
 from vqa_enrich.metrics.intervals import headline, values_of
 from vqa_enrich.preprocessing.questions import QuestionPreprocessor
@@ -74,16 +73,16 @@ class Conclusion:
         elif not photos.groups:
             log.info("There is no score and no calibration, since the starting model was trained on all these photos")
         else:
-            self.measured["val"] = cross_validate(self._side_runs, photos, start, length.done, self._run.samples)
+            self.measured["val"] = cross_validate(self._side_runs, photos, start, length.done)
             self._log_validation()
 
     def _compare_with(self, start: Checkpoint, photos: Scorable | None, score: str) -> None:
-        runs, samples = self._side_runs, KeepSamples()
+        runs = self._side_runs
         untouched = runs.module(with_captions=photos is None or photos.with_captions)
         untouched.restore(start)
         data = runs.fold(photos.groups) if photos else runs.given_val()
         limit = 1.0 if photos else self._trainer.limit_val_batches
-        with runs.trainers.silent([samples], limit_val_batches=limit) as trainer:
+        with runs.trainers.silent(limit_val_batches=limit) as trainer:
             trainer.validate(untouched, data, verbose=False)
         before, after = untouched.measured.scores[score], self.measured["val"].scores[score]
         log.info("On the same photos, %s was %.2f at the start, and is %.2f after training", score, before, after)
@@ -96,7 +95,7 @@ class Conclusion:
         trainer.save_checkpoint(self.path, weights_only=True)
         if isinstance(preprocessor := untouched.preprocessor, QuestionPreprocessor):
             preprocessor.sources = replace(preprocessor.sources, mutes_captions=False)
-        self._run.model, self._run.samples.by_split, found = untouched, samples.by_split, untouched.measured
+        self._run.model, found = untouched, untouched.measured
         self.measured["val"] = on_the_whole_table(found, runs, photos, "the new photos") if photos else found
         self._log_validation()
 

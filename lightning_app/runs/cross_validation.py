@@ -9,7 +9,6 @@ import torch
 from data_modules.loading.module import run_seed
 from lightning_app.runs.side_runs import SideRuns
 from lightning_app.training.measured import Measured
-from lightning_app.training.samples import KeepSamples
 from vqa_enrich.checkpoints.checkpoint import Checkpoint
 from vqa_enrich.inputs.provenance import TrainingImages
 from vqa_enrich.inputs.records import Split
@@ -35,9 +34,7 @@ def scorable(train: Split[Any], by_model: Sequence[TrainingImages], by_captioner
     return Scorable(unseen, True) if 2 * len(unseen) >= len(groups) else Scorable(groups, False)
 
 
-def cross_validate(
-    runs: SideRuns, photos: Scorable, start: Checkpoint | None, steps: int, samples: KeepSamples
-) -> Measured:
+def cross_validate(runs: SideRuns, photos: Scorable, start: Checkpoint | None, steps: int) -> Measured:
     """Each photo is scored by a model that never saw it. Those answers calibrate the run's own model too."""
     train = runs.data.split("train")
     in_order = sorted(zip(train.digests, train.groups, strict=True))
@@ -53,7 +50,7 @@ def cross_validate(
         trial.be_fold_of(runs.model, is_last=number + 1 == folds)
         torch.manual_seed(run_seed() + number)
         # As many steps as the model had, so that it learns by heart as far, and its temperatures carry over.
-        with runs.trainers.silent([samples], max_steps=steps, limit_val_batches=1.0) as trainer:
+        with runs.trainers.silent(max_steps=steps, limit_val_batches=1.0) as trainer:
             trainer.fit(trial, fold)
             trainer.validate(trial, fold, verbose=False)
     if isinstance(trial.network, NMN):
@@ -68,4 +65,4 @@ def on_the_whole_table(measured: Measured, runs: SideRuns, photos: Scorable, cal
     """The same scores, as those of the table and not of a fold."""
     described = runs.fold(photos.groups).split("val").describe(called)
     described += caveat(runs.model.preprocessor.unchecked_sources())
-    return Measured(described, measured.scores, runs.data.split("train").fingerprint)
+    return measured._replace(data=described, fingerprint=runs.data.split("train").fingerprint)

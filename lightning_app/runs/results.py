@@ -1,13 +1,17 @@
-"""`predict`'s results, and the files that the evaluation servers take."""
+"""`predict`'s results, the files that the evaluation servers take, and a scored split's predictions."""
 
+import csv
+import io
 import json
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 from data_modules.base import PhotoDataModule
+from lightning_app.output.lines import cell_text
 from lightning_app.output.saving import replace_file
+from lightning_app.training.predictions import Prediction
 
 log = logging.getLogger(__name__)
 
@@ -27,3 +31,12 @@ def write_results(folder: Path, data: PhotoDataModule[Any], rows: Iterable[dict[
             replace_file(folder / file, content)
             log.info("The file for the evaluation server is %s", folder / file)
     return folder / "results.json"
+
+
+def write_predictions(folder: Path, split: str, predictions: Sequence[Prediction]) -> Path:
+    path, text = folder / f"{split}_predictions.csv", io.StringIO()
+    table = csv.writer(text, lineterminator="\n")
+    table.writerow(["image", *predictions[0].columns()])
+    table.writerows(map(cell_text, (row.photo, *row.columns().values())) for row in predictions)
+    replace_file(path, text.getvalue().encode(errors="backslashreplace"))
+    return path

@@ -16,16 +16,15 @@ from lightning.pytorch.loggers import Logger
 from data_modules.base import PhotoDataModule
 from lightning_app.output.saving import replace_file
 from lightning_app.output.terminal import score_table
+from lightning_app.reporting.report import write_report
 from lightning_app.runs.folders import SCORES, RunSettings, claim_folder, locked_folder, remove_if_unused, save_config
 from lightning_app.runs.metrics_file import MetricsFile
-from lightning_app.runs.report import write_report
 from lightning_app.runs.request import Request
-from lightning_app.runs.results import write_results
+from lightning_app.runs.results import write_predictions, write_results
 from lightning_app.runs.tracking import Tracking
 from lightning_app.runs.trainers import Trainers
 from lightning_app.training.measured import Measured
 from lightning_app.training.ranks import is_first_process, stop_other_ranks
-from lightning_app.training.samples import KeepSamples
 from lightning_app.training.task import TaskModule
 from vqa_enrich.errors import UserError
 from vqa_enrich.inputs.records import SplitName
@@ -45,7 +44,7 @@ class Run:
         self.data: PhotoDataModule[Any] = request.objects.data
         self.settings: RunSettings = request.objects.run
         self.runs = Path(self.config.trainer.default_root_dir or "runs").expanduser()
-        self.trainers, self.samples = Trainers(request), KeepSamples()
+        self.trainers = Trainers(request)
         self.folder: Path | None = None
         self.scores: dict[str, dict[str, float]] = {}
         self._tracking: Tracking | None = None
@@ -85,7 +84,7 @@ class Run:
             self._tracking = tracking = Tracking(folder)
             self._cleanups.push(lambda error, *_: tracking.finish(failed=error is not None))
             loggers.append(tracking.logger)
-        return self.trainers.main(folder, loggers, [self.samples, *callbacks], **options)
+        return self.trainers.main(folder, loggers, callbacks, **options)
 
     def record(self, folder: Path) -> None:
         """After the checks, and before the cache is filled."""
@@ -119,11 +118,13 @@ class Run:
         if not self.folder:
             return
         replace_file(self.folder / SCORES, json.dumps(self.scores, indent=2).encode())
-        log.info("The run's report is %s", write_report(self.folder, self.model, measured, self.samples, steps))
-        if self._tracking:
-            self._tracking.log_samples(self.samples, self.model.sample_score)
+        log.info("The run's report is %s", write_report(self.folder, self.model, measured, steps))
         for split, found in measured.items():
             log.info("`%s` is %s", split, found.data)
+            if found.predictions:
+                log.info("Its predictions are in %s", write_predictions(self.folder, split, found.predictions))
+                if self._tracking:
+                    self._tracking.log_samples(split, found.predictions)
         shown = {split: headline(scores) for split, scores in self.scores.items()}
         print(*([score_table(shown)] if shown else []), *notes, sep="\n")
 

@@ -2,14 +2,14 @@
 
 import os
 import uuid
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from lightning.pytorch.loggers import WandbLogger
 
 from lightning_app.output.saving import replace_file
-from lightning_app.training.samples import KeepSamples
+from lightning_app.training.predictions import Prediction
 from vqa_enrich.errors import UserError, first_line
 from vqa_enrich.vision.images import read_preview
 
@@ -38,16 +38,14 @@ class Tracking:
         if self._started:
             self.logger.experiment.finish(exit_code=int(failed))
 
-    def log_samples(self, samples: KeepSamples, score_name: str) -> None:
+    def log_samples(self, split: str, predictions: Sequence[Prediction]) -> None:
         import wandb
 
-        for split, kept in samples.by_split.items():
-            # Pixels alone are sent, so a photo's EXIF data stays here.
-            rows = [
-                [wandb.Image(read_preview(p, _PHOTO_SIDE)), *row.values(), score] for p, row, score in kept[:_SAMPLES]
-            ]
-            if rows:
-                self.logger.log_table(f"{split}/samples", ["photo", *kept[0].columns, score_name], rows)
+        # Pixels alone are sent, so a photo's EXIF data stays here. Ids may be numbers or texts, and W&B wants one type.
+        kept = predictions[:_SAMPLES]
+        names = [name for name in kept[0].columns() if not name.endswith("_id")]
+        rows = [[wandb.Image(read_preview(row.photo, _PHOTO_SIDE)), *map(row.columns().get, names)] for row in kept]
+        self.logger.log_table(f"{split}/samples", ["photo", *names], rows)
 
 
 class _Logger(WandbLogger):

@@ -47,11 +47,9 @@ class Trainers:
         return self._make(options | ours | {"precision": self._precision})
 
     @contextmanager
-    def silent(self, callbacks: Sequence[Callback], **options: Any) -> Iterator[Trainer]:
+    def silent(self, **options: Any) -> Iterator[Trainer]:
         """It logs and saves nothing, so a stop loses its work alone."""
-        trainer = self._make(
-            _SILENT | _BY_STEPS | {"precision": self._precision, "callbacks": list(callbacks)} | options
-        )
+        trainer = self._make(_SILENT | _BY_STEPS | {"precision": self._precision, "callbacks": []} | options)
         with suppress(SystemExit):  # Lightning's answer to both signals
             yield trainer
         if trainer.received_sigterm or trainer.interrupted:

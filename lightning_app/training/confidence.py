@@ -24,7 +24,7 @@ class Outcome(NamedTuple):
     """Of a validation."""
 
     error: dict[str, float]  # the calibration's
-    credits: dict[tuple[int, int], float]  # of the answers that a replier had a part in, by group and position
+    answers: dict[tuple[int, int], tuple[int, float]]  # by group and position: the shortlist's place and its confidence
 
 
 class _Questions(NamedTuple):
@@ -44,12 +44,12 @@ class _Questions(NamedTuple):
             network.blend.fit(self.shortlists.select(chosen), features[chosen], self.credits[chosen])
 
     def answer(self, network: NMN) -> Tensor:
-        """Each final answer's confidence and credit, [questions, 2]."""
+        """Each final answer's confidence, credit and place on its shortlist, [questions, 3]."""
         own, is_blended, features = self._at_temperatures_of(network)
-        final = torch.stack([own, self.credits[:, 0]], 1)
+        final = torch.stack([own, self.credits[:, 0], torch.zeros_like(own)], 1)
         if network.blend:
             best, place = self.shortlists.log_probabilities(features, network.blend.weights.cpu())[:, :-1].max(1, True)
-            blended = torch.cat([best.exp() * self.trust.unsqueeze(1), self.credits.gather(1, place)], 1)
+            blended = torch.cat([best.exp() * self.trust.unsqueeze(1), self.credits.gather(1, place), place], 1)
             final[is_blended] = blended[is_blended]
         return final
 
@@ -105,7 +105,7 @@ class Confidences(Metric):
         """For few images: all calibrate the network, and each half is scored as the other alone would leave it."""
         questions = self._questions()
         odd = questions.keys[:, 0].unique(return_inverse=True)[1] % 2 == 1
-        final, everything = torch.empty(len(odd), 2), torch.ones_like(odd)
+        final, everything = torch.empty(len(odd), 3), torch.ones_like(odd)
         for half in (odd, ~odd):
             questions.calibrate(network, ~half)
             final[half] = questions.answer(network)[half]
@@ -119,8 +119,7 @@ class Confidences(Metric):
 
 
 def _outcome(questions: _Questions, final: Tensor, measured: Tensor) -> Outcome:
-    groups, was_asked = questions.keys[measured, 0], questions.shortlists.gaps[:, 0] > ABSENT
-    confidences, earned = final[measured].T
+    groups, (confidences, earned, _) = questions.keys[measured, 0], final[measured].T
     error = flat({"ece_percent": expected_calibration_error(confidences, earned, groups)}) if len(groups) else {}
-    credits = zip(questions.keys[was_asked].tolist(), final[was_asked, 1].tolist(), strict=True)
-    return Outcome(error, {(group, position): round(credit, 6) for (group, position), credit in credits})
+    answers = zip(questions.keys.tolist(), final.tolist(), strict=True)
+    return Outcome(error, {(group, position): (int(place), sure) for (group, position), (sure, _, place) in answers})

@@ -1,10 +1,9 @@
 """What the two LightningModules share: the training step, the optimiser, logging scores, and checkpoints."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -20,6 +19,7 @@ from lightning_app.training.format_1 import migrate_position
 from lightning_app.training.length import length_of
 from lightning_app.training.measured import Measured, score_entries
 from lightning_app.training.optimization import Optimization, SecondStage
+from lightning_app.training.predictions import Prediction
 from vqa_enrich.checkpoints.checkpoint import Checkpoint
 from vqa_enrich.checkpoints.exported import MANIFEST_KEY
 from vqa_enrich.errors import UserError
@@ -30,14 +30,6 @@ from vqa_enrich.preprocessing.batches import Batch, ScoredData
 _OPTIMIZER_KEY = "optimization"
 
 
-class Sample(NamedTuple):
-    """A prediction for people to look at."""
-
-    photo: Path
-    columns: dict[str, Any]
-    score: float  # from 0 for a wrong one to 1
-
-
 class TaskModule(LightningModule, ABC):
     """A network, its loss, its metrics and its optimiser.
 
@@ -46,7 +38,6 @@ class TaskModule(LightningModule, ABC):
     """
 
     score_names: ClassVar[tuple[str, ...]]
-    sample_score: ClassVar[str]  # the name of a sample's
 
     def __init__(self, preprocessor: Preprocessor[Any, Any], optimization: Optimization) -> None:
         super().__init__()
@@ -64,19 +55,16 @@ class TaskModule(LightningModule, ABC):
     def loss(self, batch: Any) -> Tensor: ...
 
     @abstractmethod
-    def update_scores(self, batch: Any) -> list[Any]:
-        """Adds the batch to the metrics, and gives its predictions."""
+    def update_scores(self, batch: Any) -> None:
+        """Adds the batch to the metrics."""
 
     @abstractmethod
-    def collect_scores(self) -> Mapping[str, Tensor | float]:
-        """The scores of all batches since the last call."""
+    def collect_scores(self) -> tuple[dict[str, float], Sequence[Prediction]]:
+        """The scores and predictions of all batches since the last call."""
 
     @abstractmethod
     def results(self, batch: Any) -> list[dict[str, Any]]:
         """Rows in the official results format, each with its id first."""
-
-    @abstractmethod
-    def samples(self, batch: Any, predictions: list[Any]) -> list[Sample]: ...
 
     @property
     def second_stage(self) -> SecondStage | None:
@@ -137,15 +125,15 @@ class TaskModule(LightningModule, ABC):
     def on_train_batch_end(self, outputs: Any, batch: Any, batch_idx: int) -> None:
         self._set_rates()
 
-    def validation_step(self, batch: Batch) -> Any:
+    def validation_step(self, batch: Batch) -> None:
         if batch.data is None:
             raise UserError("These batches are for training, and mustn't be scored. Give the loader another split.")
         self._scored = batch.data
         with self._full_precision():
-            return self.update_scores(batch)
+            self.update_scores(batch)
 
-    def test_step(self, batch: Batch) -> Any:
-        return self.validation_step(batch)
+    def test_step(self, batch: Batch) -> None:
+        self.validation_step(batch)
 
     def predict_step(self, batch: Batch) -> list[dict[str, Any]]:
         with self._full_precision():
@@ -207,14 +195,16 @@ class TaskModule(LightningModule, ABC):
     def _log_scores(self, split: str, limit: float) -> None:
         if self._keeps_rows or self._scored is None:
             return
-        scores = {score: float(value) for score, value in self.collect_scores().items()}
+        scores, predictions = self.collect_scores()
         if self.trainer.sanity_checking:
             return
         described, fingerprint, _ = self._scored
         if not (isinstance(limit, float) and limit == 1):  # to Lightning, 1 is one batch and 1.0 is all
             described = f"a part of {described}"
             fingerprint += f" {scores[f'count/{self.score_names[0]}']:.0f}"
-        self.measured = Measured(described, scores, fingerprint)
+        self.measured = Measured(
+            described, {name: float(value) for name, value in scores.items()}, fingerprint, predictions
+        )
         self._validated_at = self.global_step if split == "val" else -1
         for score, value in values_of(headline(scores)).items():
             self.log(f"{split}/{score}", value, prog_bar=score == self.score_names[0], sync_dist=True)

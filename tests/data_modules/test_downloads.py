@@ -67,7 +67,7 @@ class Mirror(BaseHTTPRequestHandler):
         return content[start:]
 
     def do_GET(self):
-        self.wfile.write(self.do_HEAD()[: self.server.cut_after])
+        self.wfile.write((self.do_HEAD() or b"")[: self.server.cut_after])
 
     def log_message(self, *_):
         pass
@@ -189,3 +189,24 @@ def test_a_knowledge_fit_fetches_dbpedia_and_resumes_a_broken_download(fit, serv
     fit("vqa1", *options).ok()
     assert server.requests[-1] == ("GET", "long_abstracts_en.ttl.bz2", "bytes=65536-")
     assert json.loads((tmp_path / "runs/index/index.json").read_text()).items() > {"articles": 1, "dropped": 1}.items()
+
+
+def test_a_run_on_some_photos_fetches_those_alone(fit, download, server, root, tmp_path, monkeypatch):
+    def photos_fetched():
+        return [name for method, name, _ in server.requests if method == "GET" and name.endswith(".jpg")]
+
+    monkeypatch.setattr("data_modules.public._LEAST_SCORED", 5)
+    photos = {f"{path.parent.name}/{path.name}": path.read_bytes() for path in root.glob("coco/*2014/*.jpg")}
+    options = [f"--data.root={tmp_path / 'data'}", f"--data.mirror={server.url}", "--data.download=true"]
+    server.zips |= dict.fromkeys(photos, b"<html>Log in</html>")
+    assert ".jpg failed" in fit("coco", *options, "--data.photos=20").error() and not list(tmp_path.rglob("*.jpg*"))
+
+    server.zips |= photos
+    server.requests.clear()
+    run = fit("coco", *options, "--data.photos=20")
+    assert run.scores()["val"]["count/cider"] == 5 and len(photos_fetched()) == 25
+    assert "about 30 photos" in fit("vqa1", *options, "--data.photos=30").ok().err
+    assert len(photos_fetched()) == len(set(photos_fetched())) == 36
+    assert not {"train2014.zip", "val2014.zip"} & {name for _, name, _ in server.requests}
+    download("coco").ok()
+    assert tree(tmp_path / "data/coco/train2014") == tree(root / "coco/train2014")

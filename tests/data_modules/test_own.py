@@ -141,12 +141,18 @@ def test_questions_in_a_list_are_not_taken_for_one(tmp_path):
 @pytest.mark.parametrize(
     ("name", "content", "cause"),
     [
-        ("t.csv", b"a.jpg,Why?,no\n", "no header with the columns image, question, answer"),
+        ("t.csv", b"a.jpg,Why?,no\n", "no header, put the line image,question,answer above"),
         ("t.csv", b"image,question,answer\n,,\n", "has no rows"),
         ("t.csv", b"image,question,answer,Answer\n1,2,3,4", "several columns named answer"),
         ("t.csv", CLEAN.encode("utf-16"), "Save it as UTF-8"),
-        ("t.xlsx", b"PK", "Save its sheet as CSV"),
-        ("t.jsonl", b'{"image": "a.jpg", "question": "Why?"}', 'has "answer"'),
+        ("t.xlsx", b"PK", "Save it again"),
+        ("t.ods", b"PK", "Save it as .xlsx"),
+        ("t.parquet", b"PAR1", "as Parquet"),
+        (
+            "t.jsonl",
+            b'{"image": "a.jpg", "question": "Why?"}',
+            "no column for answer. Its headings are 'image', 'question'",
+        ),
         ("t.json", b"[" * 100_000, "malformed"),
     ],
     ids=lambda value: str(value)[:20],
@@ -198,7 +204,7 @@ def test_a_split_column_and_a_holdout_are_followed(own_copy):
     assert (names(data, "val"), names(data, "test"), len(names(data, "train"))) == ({"scène 0.jpg"}, {"scène 1.jpg"}, 3)
     (own_copy / "held.txt").write_text("Held out\nScène 3.JPG\n")
     assert names(data_of(table, holdout=own_copy / "held.txt"), "val") == {"scène 3.jpg"}
-    with pytest.raises(UserError, match=r"line 7: photos/scène 0.jpg is in the train split here, and in the val"):
+    with pytest.raises(UserError, match=r"both trained and scored on: photos/scène 0.jpg.*shared_photos=true"):
         data_of(write_table(table, [*COLUMNS, "split"], [*rows, [*rows[0][:3], "train"]])).prepare("fit")
 
 

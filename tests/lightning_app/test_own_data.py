@@ -22,18 +22,15 @@ FROZEN = "--model.optimization.learning_rate=1e-12"
 
 def test_both_models_train_on_tables_and_the_run_has_a_report(cli, fit, own, tmp_path):
     first = fit(own / "captions.csv", "--data.val_share=0.3")
-    assert "Best captions" in (first.run_folder() / "report.html").read_text()
+    assert "The best captions" in (first.run_folder() / "report.html").read_text()
     run = fit(own / "questions.csv", "--trainer.max_epochs=3", "--data.val_share=0.3")
     assert "images of captions.csv" in run.ok().err
     page, scores = (run.run_folder() / "report.html").read_text(), run.scores()["val"]
     assert re.search(
         rf"how many</th><td[^>]*>{scores['question_type/how many']:.2f}</td><td[^>]*>[\d.]+ to [\d.]+<", page
     )
-    curve = re.search(r'val/accuracy</figcaption>.*?points="(.*?)"', page, re.DOTALL)[1]
+    curve = re.search(r'Accuracy, %</figcaption>.*?points="(.*?)"', page, re.DOTALL)[1]
     assert len(curve.split()) == 3
-    right, wrong = page.split("Right answers")[1].split("Wrong answers")
-    assert set(re.findall(r"credit</span> (\S+)<", right)) == {"1.00"}
-    assert set(re.findall(r"credit</span> (\S+)<", wrong)) == {"0.00"}
     assert 'src="http' not in page and "<script" not in page
 
     again = ["--config", run.run_folder() / "config.yaml", "--ckpt_path", tmp_path / "runs/vqa.ckpt"]

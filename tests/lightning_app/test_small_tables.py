@@ -58,7 +58,7 @@ def test_each_photo_is_scored_once_by_a_model_that_never_saw_it(cli, fit, own, m
     assert manifest.trained_on.description == "24 images of questions.csv"
     assert manifest.scores[f"5 folds of questions.csv: 24 images and {questions} questions, by exact match"]
     assert offline_runs(folder)[0].logged("val/accuracy") == list(logged(folder, "val/accuracy").values()) == [accuracy]
-    assert "Wrong answers" in (folder / "report.html").read_text()
+    assert "The most confident mistakes" in (folder / "report.html").read_text()
 
     again = ["--config", folder / "config.yaml", "--ckpt_path", folder / "checkpoints/best.ckpt", "--run.wandb=false"]
     assert cli("validate", *again).table() == run.table()

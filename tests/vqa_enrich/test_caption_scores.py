@@ -9,7 +9,7 @@ from pycocoevalcap.bleu.bleu import Bleu
 from pycocoevalcap.cider.cider import Cider
 from pycocoevalcap.rouge.rouge import Rouge
 
-from vqa_enrich.metrics.accumulators import CaptionScores, TokenAccuracy
+from vqa_enrich.metrics.accumulators import Rows, TokenAccuracy
 from vqa_enrich.metrics.captions import caption_scores
 from vqa_enrich.metrics.intervals import flat, values_of
 from vqa_enrich.text.tokens import join_tokens, tokenize
@@ -103,13 +103,11 @@ def test_an_empty_caption_scores_zero():
 
 
 @given(corpora, st.data())
-def test_the_metric_scores_the_whole_set_in_any_order_and_counts_a_repeat_once(corpus, data):
-    metric = CaptionScores()
+def test_the_metric_keeps_the_whole_set_in_one_order_and_a_repeat_once(corpus, data):
+    metric = Rows(tuple[str, list[str]])
     for image in data.draw(st.permutations([*range(len(corpus)), 0])):
-        metric.update([image], [corpus[image][0]], [corpus[image][1]], [image])
-    assert {name: float(value) for name, value in metric.compute().items()} == flat(
-        caption_scores(*zip(*corpus, strict=True))
-    )
+        metric.update([f"{image:03}"], [corpus[image]])
+    assert metric.compute() == [(caption, list(references)) for caption, references in corpus]
 
 
 def test_token_accuracy_is_over_all_tokens():

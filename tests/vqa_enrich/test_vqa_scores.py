@@ -4,11 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from vqa_enrich.metrics.accumulators import VQAAccuracy
 from vqa_enrich.metrics.answers import normalize_answer
-from vqa_enrich.metrics.intervals import values_of
+from vqa_enrich.metrics.intervals import flat, values_of
 from vqa_enrich.metrics.typed_answers import plain_answer
-from vqa_enrich.metrics.vqa import Graded, credit
+from vqa_enrich.metrics.vqa import Graded, credit, vqa_scores
 
 
 @pytest.mark.parametrize(
@@ -97,11 +96,24 @@ def test_case_and_the_width_of_spaces_change_no_answer(answer, space):
     assert credit(space + answer.upper().replace(" ", space), [answer], as_typed=True) == 1
 
 
-def test_the_metric_reports_by_type_and_counts_a_repeat_once():
-    metric, first = VQAAccuracy(), Graded(1, 1, "yes/no", "is the", 0)
-    metric.update([1, 2], [first, Graded(0, 1, "yes/no", "are", 0)])
-    metric.update([3, 1], [Graded(1, 1, "number", "how many", 1), first])
-    scores = {name: round(float(value)) for name, value in metric.compute().items()}
+@given(st.lists(st.text("abc _", min_size=1).filter(str.strip), min_size=2, max_size=5), st.data())
+def test_a_set_matches_in_any_order_and_only_whole(parts, data):
+    shuffled, truth = ", ".join(data.draw(st.permutations(parts))), [",".join(parts)]
+    assert (credit(shuffled, truth, as_typed=True), credit(",".join(parts[1:]), truth, as_typed=True)) == (1, 0)
+
+
+@pytest.mark.parametrize(("given", "truth"), [("2, 3", "3, 2"), ("1,5 m", "5 m,1"), ("(2, 3)", "3), (2")])
+def test_numbers_keep_their_order(given, truth):
+    assert credit(given, [truth], as_typed=True) == 0
+
+
+def test_scores_are_reported_by_type():
+    graded = [
+        Graded(1, 1, "yes/no", "is the", 0),
+        Graded(0, 1, "yes/no", "are", 0),
+        Graded(1, 1, "number", "how many", 1),
+    ]
+    scores = {name: round(value) for name, value in flat(vqa_scores(graded).named()).items()}
     assert (scores["count/accuracy"], scores["count/accuracy/yes/no"]) == (3, 2)
     assert values_of(scores) == {
         "accuracy": 67,

@@ -19,6 +19,7 @@ from torch import Tensor
 from vqa_enrich.captioning.captioner import Captioner, CaptionerSettings
 from vqa_enrich.checkpoints import exported
 from vqa_enrich.checkpoints.exported import MANIFEST_KEY
+from vqa_enrich.checkpoints.hub import fetch_export, is_hub_id
 from vqa_enrich.checkpoints.migrations import FORMAT_VERSION, migrated
 from vqa_enrich.errors import UserError, first_line, some_of
 from vqa_enrich.inputs.provenance import TrainingImages
@@ -89,7 +90,7 @@ class Checkpoint:
 
     @classmethod
     def read(cls, path: str | PathLike[str], task: Task | None = None) -> "Checkpoint":
-        path = Path(path).expanduser()
+        path = fetch_export(Path(path).as_posix()) if is_hub_id(path) else Path(path).expanduser()
         if (path / exported.CONFIG).is_file():
             return cls.from_entries(exported.read_entries(path), str(path), task)
         if not path.is_file():

@@ -19,6 +19,11 @@ _DIGESTS = "digests"
 _PLACES = (("encoder", "name"), ("sentence", "name"), ("replier", "name"), ("knowledge", "index"))
 
 
+def is_config(path: Path) -> bool:
+    """Whether a config.json is an export's, and not a transformers model's."""
+    return f'"{MANIFEST_KEY}"'.encode() in path.read_bytes()
+
+
 def write_entries(folder: Path, entries: dict[str, Any]) -> None:
     manifest = dict(entries[MANIFEST_KEY])
     save_file(_contiguous(entries), folder / WEIGHTS)

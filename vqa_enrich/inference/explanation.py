@@ -10,8 +10,10 @@ from PIL import Image
 
 from vqa_enrich.inference.answering import Answer, Answered, Query
 from vqa_enrich.inference.narration import narrate
+from vqa_enrich.nmn.parts.base import Trace
 from vqa_enrich.nmn.ranking import Alternative
 from vqa_enrich.pages import render
+from vqa_enrich.programs.layouts import Layout
 from vqa_enrich.text.tokens import Tokenizer, join_tokens, tokenize
 from vqa_enrich.vision.images import read_preview
 
@@ -46,6 +48,14 @@ class ModuleMap(NamedTuple):
         return pale
 
 
+def module_maps(layout: Layout, trace: Trace, question: int, own: Alternative) -> list[ModuleMap]:
+    """The steps by which the network reached its own answer to one of a batch's questions."""
+    return [
+        ModuleMap(module, cells.softmax(0).view(isqrt(len(cells)), -1).cpu().numpy(), words, strength)
+        for module, words, cells, strength in (narrate(layout, trace, question, *own) if trace.maps else ())
+    ]
+
+
 class WeightedWord(NamedTuple):
     word: str
     weight: float
@@ -78,11 +88,7 @@ class Explanation:
         (answer,), (layout,), trace, consultation = answered
         own, reply = consultation.own[0][0], consultation.replies.get(0)
         opinion = SecondOpinion(own, consultation.replier, reply.text, reply.probability) if reply else None
-        told = narrate(layout, trace, *own) if trace.maps else []
-        maps = [
-            ModuleMap(module, cells.softmax(0).view(isqrt(len(cells)), -1).cpu().numpy(), words, strength)
-            for module, words, cells, strength in told
-        ]
+        maps = module_maps(layout, trace, 0, own)
         root = layout.program.module if layout.program else layout.root
         weights = [] if trace.caption_weights is None else trace.caption_weights[0].tolist()
         words = [join_tokens([word]) for word in tokenize(answer.caption or "", tokenizer)]

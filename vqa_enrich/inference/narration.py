@@ -24,30 +24,31 @@ class Told(NamedTuple):
     strength: float | None
 
 
-def narrate(layout: Layout, trace: Trace, answer: str, confidence: float) -> list[Told]:
-    """Of a batch's only question."""
+def narrate(layout: Layout, trace: Trace, question: int, answer: str, confidence: float) -> list[Told]:
+    """`question` is its place in the batch."""
     assert trace.maps
     if not layout.program:
         # A lone leaf's map reaches the root through the same weighting as an `and`.
-        maps = trace.maps.finds[0] if layout.leaves[1:] else trace.maps.joint
+        maps = trace.maps.finds[question, : len(layout.leaves)] if layout.leaves[1:] else trace.maps.joint[[question]]
         finds = [
             Told(f"find[{leaf}]", f'Looking for "{leaf}"', cells, None)
             for leaf, cells in zip(layout.leaves, maps, strict=True)
         ]
-        return finds + [Told("and", "What those maps share", trace.maps.joint[0], None)] * (len(finds) > 1)
+        return finds + [Told("and", "What those maps share", trace.maps.joint[question], None)] * (len(finds) > 1)
 
     assert trace.results and trace.batch.programs
     results, positions = trace.results, Plan(layout.program, layout.leaves).positions
+    first = int((trace.batch.programs.instructions[:, 0] < question).sum())
     steps = [step for step in layout.program.in_order() if step.module != "number"]
     numbers, told = {step: number for number, step in enumerate(steps, 1)}, dict[Step, Told]()
     for step in steps:
         words = _words(step, numbers)
         if step.type == "answer":
             winner = step.inputs[step.options.index(answer) if answer in step.options else 0]
-            cells = told[winner].logarithms if step.options else trace.maps.joint[0]
+            cells = told[winner].logarithms if step.options else trace.maps.joint[question]
             told[step] = Told(step.name, f"{words}: {answer}", cells, confidence)
             continue
-        row = trace.batch.programs.rows[positions[step]]
+        row = trace.batch.programs.rows[first + positions[step]]
         if step.type == "things":
             cells = results.things[row, THERE]
             strength = cells.max().exp()

@@ -32,6 +32,11 @@ class Question(NamedTuple):
     answer_type: str = ""  # for reports only: it gives the answer away
     question_type: str = ""
     choices: tuple[str, ...] = ()  # of a multiple-choice question
+    accepts_any: bool = False  # whether each of its answers is right, and not one person's vote
+
+    @property
+    def votes(self) -> int:
+        return 1 if self.accepts_any else len(self.answers)
 
 
 class Box(NamedTuple):
@@ -68,6 +73,8 @@ class Origin(NamedTuple):
 
 class Split[Item: (str, Question)]:
     """Examples, with what each one's photo is known by. Photos that belong together share a number in `groups`."""
+
+    may_share_photos = False  # with training, because the user asked for a published split as it is
 
     def __init__(
         self,
@@ -111,7 +118,7 @@ class Split[Item: (str, Question)]:
         """For people, beside its scores."""
         described = f"{called or f'the {self.name} split'} of {self.origin.title}: {len(self.examples):,} images"
         items: Sequence[Question | str] = self.items
-        if not (answers := [len(item.answers) for item in items if isinstance(item, Question)]):
+        if not (answers := [item.votes for item in items if isinstance(item, Question)]):
             return described
         return (
             f"{described} and {len(answers):,} questions, by {'exact match' if max(answers) == 1 else 'VQA accuracy'}"

@@ -1,12 +1,9 @@
-"""The scores as torchmetrics metrics.
+"""torchmetrics metrics that keep a row an item, since CIDEr and the intervals can't be averaged over batches.
 
-Each keeps a row an item and scores all rows at the end, because CIDEr can't be averaged over batches. Rows have
-ids, so an item that a distributed sampler repeats counts once. Scores come flat, each with its interval and count.
+Rows have ids, so an item that a distributed sampler repeats counts once.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
-from itertools import zip_longest
-from types import MappingProxyType
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import msgspec
@@ -16,10 +13,8 @@ from torch import Tensor
 from torchmetrics import Metric
 from torchmetrics.utilities import dim_zero_cat
 
-from vqa_enrich.metrics.captions import caption_scores
 from vqa_enrich.metrics.intervals import Estimate, flat
 from vqa_enrich.metrics.jackknife import jackknife
-from vqa_enrich.metrics.vqa import Graded, vqa_scores
 
 Ids = Sequence[int | str]
 
@@ -34,7 +29,7 @@ class _RowMetric(Metric):
         super().__init__(**options)
         self.add_state("lines", default=[], dist_reduce_fx="cat")
 
-    def _add(self, ids: Ids, rows: Iterable[Sequence[object]]) -> None:
+    def _add(self, ids: Ids, rows: Iterable[object]) -> None:
         lines = msgspec.json.Encoder().encode_lines(zip(ids, rows, strict=True))
         self.lines.append(torch.frombuffer(bytearray(lines), dtype=torch.uint8).to(self.device))
 
@@ -42,18 +37,6 @@ class _RowMetric(Metric):
         """In the order of their ids, so that not even a sum's rounding depends on the number of ranks."""
         rows = dict(msgspec.json.Decoder().decode_lines(dim_zero_cat(self.lines).cpu().numpy().tobytes()))
         return [rows[id_] for id_ in sorted(rows, key=repr)]
-
-
-class CaptionScores(_RowMetric):
-    """`bleu1` to `bleu4`, `rouge_l` and `cider`."""
-
-    def update(
-        self, image_ids: Ids, captions: Sequence[str], references: Sequence[Sequence[str]], groups: Sequence[int]
-    ) -> None:
-        self._add(image_ids, zip(captions, references, groups, strict=True))
-
-    def compute(self) -> dict[str, Tensor]:
-        return _tensors(caption_scores(*zip(*self._rows(), strict=True)))
 
 
 class TokenAccuracy(_RowMetric):
@@ -68,21 +51,18 @@ class TokenAccuracy(_RowMetric):
         return _tensors(jackknife(lambda sums: {"token_accuracy": 100 * sums[0] / sums[1]}, rows[:, :2], rows[:, 2]))
 
 
-class VQAAccuracy(_RowMetric):
-    """`accuracy`, `accuracy/<answer type>` and `question_type/<question type>`."""
+class Rows[Row](_RowMetric):
+    """The rows themselves, from all ranks."""
 
-    regraded: Mapping[tuple[int, int], float] = MappingProxyType({})  # credits that replace others, by their keys
+    def __init__(self, kind: type[Row]) -> None:
+        super().__init__()
+        self._kind = kind
 
-    def update(self, question_ids: Ids, graded: Sequence[Graded], keys: Sequence[tuple[int, int]] = ()) -> None:
-        self._add(question_ids, zip_longest(graded, keys, fillvalue=()))
+    def update(self, ids: Ids, rows: Sequence[Row]) -> None:
+        self._add(ids, rows)
 
-    def compute(self) -> dict[str, Tensor]:
-        scores = vqa_scores([Graded(self.regraded.get(tuple(key), row[0]), *row[1:]) for row, key in self._rows()])
-        return _tensors(
-            {"accuracy": scores.overall}
-            | {f"accuracy/{name}": value for name, value in scores.by_answer_type.items()}
-            | {f"question_type/{name}": value for name, value in scores.by_question_type.items()}
-        )
+    def compute(self) -> list[Row]:
+        return [msgspec.convert(row, self._kind) for row in self._rows()]
 
 
 def _tensors(estimates: dict[str, Estimate]) -> dict[str, Tensor]:

@@ -10,6 +10,7 @@ _SYNONYMS = {"true": "yes", "false": "no"} | {word: str(number) for number, word
 _FULL_STOP = re.compile(r"(?<=\w)\.$")
 _LOOSE_SPACE = re.compile(r"(?<!\w) | (?!\w)|(?<=\d) (?!\d)|(?<!\d) (?=\d)")  # not that of "ice cream" or "1 1/2"
 _NUMBER = re.compile(r"-?\d+(\.\d+)?")
+_NUMBER_AT_AN_END = re.compile(r"^\W*\d|\d\W*$")
 _DECIMAL = re.compile(r"-?\d+\.\d+")
 
 ANSWER_TYPES = ("yes/no", "number", "other")  # VQA's names
@@ -17,9 +18,14 @@ ANSWER_TYPES = ("yes/no", "number", "other")  # VQA's names
 
 @lru_cache(maxsize=2**16)
 def plain_answer(answer: str) -> str:
-    """One spelling whatever the case, spacing and final full stop; for 2, 2.0 and two; and for yes and true."""
+    """One spelling whatever the case, spacing and final full stop; for 2, 2.0 and two; for yes and true; and for a set.
+
+    A set has commas, and no number among its parts: "2, 3" may be a point, and "1,5" a decimal.
+    """
     text = " ".join(unicodedata.normalize("NFC", answer).casefold().translate(_TYPOGRAPHY).split())
     text = _FULL_STOP.sub("", _LOOSE_SPACE.sub("", text))
+    if "," in text and not any(_NUMBER_AT_AN_END.search(part) for part in text.split(",")):
+        return ",".join(sorted(text.split(",")))
     return text.rstrip("0").removesuffix(".") if _DECIMAL.fullmatch(text) else _SYNONYMS.get(text, text)
 
 

@@ -23,15 +23,21 @@ class VQAScores(NamedTuple):
     by_answer_type: dict[str, Estimate]
     by_question_type: dict[str, Estimate]
 
+    def named(self) -> dict[str, Estimate]:
+        """As a run logs them."""
+        by_answer = {f"accuracy/{name}": estimate for name, estimate in self.by_answer_type.items()}
+        by_question = {f"question_type/{name}": estimate for name, estimate in self.by_question_type.items()}
+        return {"accuracy": self.overall} | by_answer | by_question
 
-def credit(prediction: str, answers: Sequence[str], as_typed: bool = False) -> float:
+
+def credit(prediction: str, answers: Sequence[str], as_typed: bool = False, accepts_any: bool = False) -> float:
     """From 0 to 1. With ten answers, 0, 1, 2, 3 and 4 matches give 0, 0.3, 0.6, 0.9 and 1.
 
-    A user's answers count `as_typed`, and not by the official normalisation.
+    A user's answers count `as_typed`, and not by the official normalisation. With `accepts_any`, one match is enough.
     """
     spell: Callable[[str], str] = plain_answer if as_typed else normalize_answer
-    if len(answers) == 1:  # the official formula would always give 0
-        return float(spell(prediction) == spell(answers[0]))
+    if accepts_any or len(answers) == 1:  # for one, the official formula would always give 0
+        return float(spell(prediction) in map(spell, answers))
     if not as_typed and len(set(map(trim, answers))) == 1:  # so where all agree on "yes", "Yes" is wrong
         spell = trim
     matches = list(map(spell, answers)).count(spell(prediction))

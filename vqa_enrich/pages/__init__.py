@@ -20,7 +20,7 @@ def _environment() -> Environment:
     environment = Environment(
         loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    environment.filters.update(embedded=embedded, percent=percent)
+    environment.filters.update(embedded=embedded, percent=percent, file_name=lambda path: Path(path).name)
     return environment
 
 

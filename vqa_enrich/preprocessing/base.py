@@ -148,7 +148,8 @@ class Preprocessor[Settings: (CaptionerSettings, NMNSettings), Item: (str, Quest
         purpose = purpose or ("train" if split.name == "train" else "score")
         if purpose != "train":
             self.check(split, purpose)
-        return self._dataset(split, None if purpose == "train" else ScoredData.of(split, self.unchecked_sources()))
+        scored = None if purpose == "train" else ScoredData.of(split, self.trained_on, self.unchecked_sources())
+        return self._dataset(split, scored)
 
     def rows_of(self, split: Split[Item]) -> int:
         """The length that the split's data set will have."""
@@ -208,7 +209,7 @@ class Preprocessor[Settings: (CaptionerSettings, NMNSettings), Item: (str, Quest
             )
 
     def _refuse_leaks(self, split: Split[Item]) -> None:
-        if self.trained_on and (seen := split.describe_leak(self.trained_on)):
+        if self.trained_on and not split.may_share_photos and (seen := split.describe_leak(self.trained_on)):
             raise UserError(
                 f"The model was trained on {seen}, so a score on them would mislead. Its data was "
                 f"{self.trained_on.description}. Give the HOLDOUT (--data.holdout) of its training, or other images."

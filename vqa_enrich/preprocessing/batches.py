@@ -15,6 +15,7 @@ from torch import Tensor
 from torch.utils.data import Dataset
 
 from vqa_enrich.inputs.photos import ImageTensors
+from vqa_enrich.inputs.provenance import TrainingImages
 from vqa_enrich.inputs.records import Split
 
 
@@ -26,8 +27,10 @@ class ScoredData(NamedTuple):
     as_typed: bool
 
     @classmethod
-    def of(cls, split: Split[Any], unchecked: Sequence[str] = ()) -> Self:
-        return cls(split.describe() + caveat(unchecked), split.fingerprint, split.origin.as_typed)
+    def of(cls, split: Split[Any], trained_on: TrainingImages, unchecked: Sequence[str]) -> Self:
+        seen = sum(trained_on.among(split.identities)) if split.may_share_photos else 0
+        shared = f", with {seen:,} of its images shared with training" if seen else ""
+        return cls(split.describe() + shared + caveat(unchecked), split.fingerprint, split.origin.as_typed)
 
 
 def caveat(unchecked: Sequence[str]) -> str:

@@ -1,6 +1,5 @@
 """A pretrained captioner or vision-language model as a source of text."""
 
-import re
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
@@ -9,6 +8,7 @@ import torch
 from torch import Tensor
 
 from vqa_enrich.checkpoints import exported
+from vqa_enrich.checkpoints.hub import config_of, is_hub_id
 from vqa_enrich.generative.model import PHOTO_READER, GenerativeModel
 from vqa_enrich.inputs.cache import Cache
 from vqa_enrich.inputs.photos import Photos
@@ -57,6 +57,5 @@ def is_pretrained(captioner: str | PathLike[str]) -> bool:
     """Whether this names a transformers model's folder or hub id, and not a checkpoint or an export."""
     if (path := Path(captioner).expanduser()).is_dir():
         config = path / exported.CONFIG
-        return config.is_file() and f'"{exported.MANIFEST_KEY}"'.encode() not in config.read_bytes()
-    is_id = re.fullmatch(r"\w[\w.-]*/[\w.-]+", str(captioner)) and path.suffix != ".ckpt"
-    return bool(is_id) and not path.parent.exists()
+        return config.is_file() and not exported.is_config(config)
+    return is_hub_id(captioner) and not exported.is_config(config_of(str(captioner)))
