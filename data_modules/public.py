@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from data_modules.base import PhotoDataModule
 from data_modules.downloads.fetching import provide
@@ -35,18 +36,14 @@ class PublicDataModule[Item: (str, Question)](PhotoDataModule[Item]):
         return self.read(name, files._replace(images=files.images.sample) if self._fetches_singly(name) else files)
 
     def examples_of(self, name: SplitName) -> list[Example[Item]]:
-        examples = super().examples_of(name)
+        examples: list[Example[Any]] = super().examples_of(name)
         if not self.photos or not self._is_sampled(name):
             return examples
         # By a photo's name alone, so that both tasks take the same photos, and a larger sample holds a smaller one.
         photos = sorted((photo for photo, _ in examples), key=lambda p: digest([str(p.public_name or p.id).encode()]))
         chosen = set(photos[: self.photos if name == "train" else max(_LEAST_SCORED, self.photos // 5)])
-        hosts = {
-            files.images.sample.path(self.root): f"{self.mirror.rstrip('/')}/{files.images.member}"
-            if self.mirror
-            else files.images.photos_url
-            for files in self.files().values()
-        }
+        folders = (files.images for files in self.files().values())
+        hosts = {folder.sample.path(self.root): folder.photos_on(self.mirror) for folder in folders}
         paths = (photo.path for photo in chosen if photo.path.parent in hosts)
         provide_photos({path: f"{hosts[path.parent]}/{path.name}" for path in sorted(paths)}, self.download)
         return [example for example in examples if example.photo in chosen]

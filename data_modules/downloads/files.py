@@ -17,6 +17,9 @@ class DataFile(NamedTuple):
         """The folder for some of its photos. Under its proper name, it would pass for whole."""
         return self._replace(folder=f"{self.folder}/some_photos")
 
+    def photos_on(self, mirror: str | None) -> str | None:
+        return f"{mirror.rstrip('/')}/{self.member}" if mirror else self.photos_url
+
     def path(self, root: Path) -> Path:
         return root / self.folder / self.member
 

@@ -16,7 +16,8 @@ _NUMBERED_CAPTION = re.compile(r'\s*"?([^\t,;#"]+)#\d+"?(?:[\s,;](.*))?')
 
 def delimited_rows(path: Path, lines: list[str], headings: Headings, unheaded: Sequence[str]) -> Iterator[Row]:
     start = lines[0].split("\t")
-    if (first := _first_numbered_caption(lines)) is not None and {"image", "caption"} >= headings.required:
+    first = _first_numbered_caption(lines)
+    if first is not None and {"image", "caption"} >= headings.required:
         return _numbered_captions(lines, first)
     if unheaded and len(start) > 1 and all(start[:2]) and len(headings.among(start)) < 2:
         first, separator, header = 0, "\t", list(unheaded)
@@ -45,7 +46,8 @@ def _first_numbered_caption(lines: list[str]) -> int | None:
 def _numbered_captions(lines: list[str], first: int) -> Iterator[Row]:
     for number, line in enumerate(lines[first:], first + 1):
         if match := _NUMBERED_CAPTION.fullmatch(line):
-            yield Row(f"line {number}", {"image": [match[1]], "caption": [(match[2] or "").strip()]})
+            caption, *_ = _cells_with_stray_quotes((match[2] or "").strip(), "\t") or [""]
+            yield Row(f"line {number}", {"image": [match[1]], "caption": [caption]})
         elif line.strip(f" {_SEPARATORS}"):
             yield Row(f"line {number}", {}, "it is not name.jpg#0, a tab and a caption, as the lines above are")
 

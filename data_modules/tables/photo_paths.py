@@ -58,7 +58,7 @@ class PhotoFinder:
         return path.parent / alike[0] if alike else path
 
     def _by_id(self, folder: Path) -> dict[str, list[str]]:
-        photos = defaultdict(list)
+        photos = defaultdict[str, list[str]](list)
         for name, spellings in self._listing(folder).items():
             if name.endswith(tuple(PHOTO_SUFFIXES)):
                 photos[plain_id(name)] += spellings

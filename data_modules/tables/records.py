@@ -68,11 +68,17 @@ def _exchanges(turns: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """A conversation's questions with their answers, in LLaVA's keys or a chat's."""
     exchanges: list[dict[str, Any]] = []
     for turn in turns:
-        role, said = turn.get("from", turn.get("role")), turn.get("value", turn.get("content"))
+        role, said = str(turn.get("from", turn.get("role"))).strip().lower(), turn.get("value", turn.get("content"))
         if isinstance(said, list):
             said = " ".join(text for part in said if isinstance(part, dict) for text in texts_of(part.get("text")))
-        if role in _ASKERS and isinstance(said, str):
-            exchanges.append({"question": _PHOTO_MARK.sub("", said)})
-        elif role in _ANSWERERS and exchanges:
-            exchanges[-1].setdefault("answer", said)
-    return exchanges
+        if role in _ASKERS:
+            exchanges.append({"question": _PHOTO_MARK.sub("", said) if isinstance(said, str) else None})
+        elif role in _ANSWERERS and exchanges and "answer" not in exchanges[-1]:
+            exchanges[-1]["answer"] = said
+        elif role != "system":  # a row with no question, so that it is reported
+            exchanges.append({"question": None, "answer": said})
+    return (
+        exchanges
+        if any(turn.keys() & {"from", "role"} and turn.keys() & {"value", "content"} for turn in turns)
+        else []
+    )

@@ -47,7 +47,7 @@ def _rows_of_sheets(path: Path, sheets: list[Any], headings: Headings) -> list[R
     if are_splits and not all(title.lower() in SPLITS for title in tables):
         raise UserError(f"{path} has a table in each of {some_of(tables)}. Keep one, or call them train, val and test.")
 
-    rows = []
+    rows: list[Row] = []
     for title, (header, lines) in tables.items():
         read = [place for column, (place, *_) in headings.among(header).items() if column in headings.columns]
         checked = _checked(lines, read, f"row {title}:" if are_splits else "row ")

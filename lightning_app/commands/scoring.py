@@ -73,7 +73,7 @@ def score_vqa(
     )
     if not json:
         for prefix, estimates in (("", by_answer_type), (_OF_A_TYPE, by_question_type)):
-            shown = {scores.metric: flat(estimates)}
+            shown: dict[str, dict[str, float]] = {scores.metric: flat(estimates)}
             if estimates and gains:
                 shown["difference"] = flat({name: gains[prefix + name] for name in estimates})
             if estimates:

@@ -105,6 +105,10 @@ def _examples(rows: Sequence[Any], asks: bool) -> tuple[list[Shown], list[Shown]
     return _shown(ranked[: len(ranked) // 2]), _shown(ranked[len(ranked) // 2 :][::-1])
 
 
+def _maps_of(row: AnswerRow) -> list[ModuleMap]:
+    return [ModuleMap(module, np.array(cells), words, strength) for module, cells, words, strength in row.maps]
+
+
 def _shown(rows: Iterable[Any]) -> list[Shown]:
     """The first few, each of another photo."""
     shown: dict[str, Shown] = {}
@@ -114,10 +118,6 @@ def _shown(rows: Iterable[Any]) -> list[Shown]:
         if row.photo not in shown:
             votes = Counter(row.truths).most_common(3)
             truth = " / ".join(f"{text} ({count} people)" if count > 1 else text for text, count in votes)
-            maps = (
-                [ModuleMap(m, np.array(cells), *rest) for m, cells, *rest in row.maps]
-                if isinstance(row, AnswerRow)
-                else []
-            )
+            maps = _maps_of(row) if isinstance(row, AnswerRow) else []
             shown[row.photo] = Shown(row, read_preview(row.photo, _PHOTO_SIDE), truth, maps)
     return list(shown.values())

@@ -40,8 +40,13 @@ def default_captioner(runs: Path, data: PhotoDataModule[Any], recipe: str | None
 
 def _train(link: Path, dataset: str, data: PhotoDataModule[Any], recipe: str | None, trainers: Trainers) -> None:
     holdout = data.holdout if dataset == "coco" else None  # VQA's photos are COCO's
-    shared = {"root": data.root, "holdout": holdout, "download": data.download, "mirror": data.mirror}
-    shared["photos"] = data.photos
+    shared = {
+        "root": data.root,
+        "holdout": holdout,
+        "download": data.download,
+        "mirror": data.mirror,
+        "photos": data.photos,
+    }
     arguments = [
         *("--config", recipe or default_recipe("captioner"), "--config", data_config(dataset)),
         *(f"--data.{name}={value}" for name, value in shared.items() if value is not None),

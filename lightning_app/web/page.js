@@ -116,6 +116,8 @@ function ask(question) {
   $("#question-error").textContent = fault;
   if (fault) return false;
   const place = element("div");
+  $("#photo-error").textContent = "";
+  $("#turns").prepend(chosen.turns);
   chosen.turns.prepend(element("article", {}, element("h2", {}, question), place));
   answer(chosen, question, place);
   scrollTo(0, 0); // where the newest answer is

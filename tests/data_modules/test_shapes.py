@@ -68,7 +68,7 @@ SHAPES = {
     "by photo": {name: pairs(asked) for name, asked in BY_PHOTO.items()},
     "by id, under a key": {"rows": dict(zip("xyz", objects(*COLUMNS), strict=True))},
     "LLaVA": [
-        {"id": 1, "image": name, "conversations": turns(asked, "from", "value", "human", "gpt")}
+        {"id": 1, "image": name, "conversations": turns(asked, "from", "value", "Human", "GPT")}
         for name, asked in BY_PHOTO.items()
     ],
     "chat": [
@@ -82,6 +82,13 @@ SHAPES = {
 def test_json_of_public_sets(tmp_path, shape):
     (tmp_path / "t.json").write_text(json.dumps(SHAPES[shape], indent=1))
     assert read(tmp_path / "t.json") == ROWS
+
+
+def test_no_turn_of_a_conversation_is_lost_unsaid(tmp_path):
+    said = [("system", "Be brief"), ("visitor", "Why?"), ("gpt", "no"), ("human", "Who?"), ("gpt", "me")]
+    record = {"image": "a.jpg", "conversations": [{"from": role, "value": text} for role, text in said]}
+    (tmp_path / "t.json").write_text(json.dumps([record]))
+    assert [question for _, question, _ in read(tmp_path / "t.json")] == ["", "", "Who?"]
 
 
 def test_json_with_a_key_for_each_split(tmp_path):
@@ -116,6 +123,7 @@ def test_any_json_gives_rows_or_a_message(tmp_path_factory, content, columns):
     [
         "a.jpg#0\tA dog, wet .\nb c.jpg#1\tNo. #1\n",
         "Tokens\r\n\r\na.jpg#0 A dog, wet .\r\n\r\nb c.jpg#1  No. #1",
+        '"a.jpg#0"\t"A dog, wet ."\tchecked\nb c.jpg#1,No. #1',
         json.dumps({"a.jpg": ["A dog, wet ."], "b c.jpg": "No. #1"}),
     ],
 )

@@ -19,7 +19,8 @@ from vqa_enrich.vision.encoder import TunedEncoder
 
 
 def recipes(task):
-    return sorted(path.stem for path in (CONF / task).iterdir())
+    """`large` differs from the default in its encoder alone, which these tests replace."""
+    return sorted(path.stem for path in (CONF / task).iterdir() if path.stem != "large")
 
 
 def options(prefix, **values):
