@@ -83,7 +83,7 @@ class CaptionerModule(TaskModule):
         ids, features = [photo.id for photo, _ in batch.examples], self.network.encode_images(batch.features)
         written = zip(batch.groups, batch.examples, self.network.generate(features), strict=True)
         self.rows.update(
-            ids, [CaptionRow(group, p.id, str(p.path), truths, text) for group, (p, truths), text in written]
+            ids, [CaptionRow(group, p.id, bytes(p.path), truths, text) for group, (p, truths), text in written]
         )
 
         logits, targets = self.network(features, batch.captions, batch.words)

@@ -97,7 +97,7 @@ class VQAModule(TaskModule):
                     record.group,
                     record.position,
                     question.id,
-                    str(record.photo.path),
+                    bytes(record.photo.path),
                     question.text,
                     question.answers,
                     question.votes,

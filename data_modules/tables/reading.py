@@ -92,7 +92,9 @@ def _captions_beside_photos(folder: Path, files: Sequence[Path], headings: Headi
         )
     for photo, text in beside.items():
         captions = [line.strip() for line in read_text(folder / text).split("\n") if line.strip()] if text else []
-        row = Row(f"photo {photo.as_posix()}", {"image": [photo.as_posix()], "caption": captions})
+        name = photo.as_posix().encode(errors="replace").decode()
+        fault = "" if name == photo.as_posix() else "its name is no valid text: rename it"
+        row = Row(f"photo {name}", {"image": [name], "caption": captions}, fault)
         yield row.in_split(photo.parts[0] if photo.parts[0].lower() in SPLITS else None)
 
 

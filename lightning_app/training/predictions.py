@@ -1,5 +1,6 @@
 """What a model gave for each scored question or photo."""
 
+import os
 from typing import Any
 
 import msgspec
@@ -15,7 +16,7 @@ class AnswerRow(msgspec.Struct, array_like=True, gc=False):
     group: int
     position: int
     id: int | str
-    photo: str
+    path: bytes  # of its photo, and maybe no valid text
     question: str
     truths: tuple[str, ...]
     votes: int
@@ -27,6 +28,10 @@ class AnswerRow(msgspec.Struct, array_like=True, gc=False):
     maps: list[PlainMap]  # of the surest mistakes alone
     place: int = 0  # the answer's among the candidates, once the network is calibrated
     confidence: float = 0
+
+    @property
+    def photo(self) -> str:
+        return os.fsdecode(self.path)
 
     @property
     def answer(self) -> str:
@@ -57,9 +62,13 @@ class AnswerRow(msgspec.Struct, array_like=True, gc=False):
 class CaptionRow(msgspec.Struct, array_like=True, gc=False):
     group: int
     id: int | str
-    photo: str
+    path: bytes  # of its photo, and maybe no valid text
     truths: list[str]
     caption: str
+
+    @property
+    def photo(self) -> str:
+        return os.fsdecode(self.path)
 
     @property
     def credit(self) -> float:

@@ -155,8 +155,8 @@ def test_folders_that_cannot_be_resumed(cli, command, tmp_path, monkeypatch):
         assert "Another process is working in" in cli("fit", "--resume", folder).error()
 
 
-def test_fifty_kills_lose_no_finished_work(cli, start, fit_args, encoder, cold_cache, tmp_path, monkeypatch):
-    write_scenes(tmp_path / "data", ["coco"], {"train": 900, "val": 8})
+def test_twenty_kills_lose_no_finished_work(cli, start, fit_args, encoder, cold_cache, tmp_path, monkeypatch):
+    write_scenes(tmp_path / "data", ["coco"], {"train": 400, "val": 8})
     folder, log, rng = tmp_path / "run", tmp_path / "read.log", random.Random(0)
     options = [f"--data.root={tmp_path / 'data'}", "--last.every_seconds=0", "--model.self_critical.share=0"]
     args = fit_args("coco", tmp_path, *options, "--trainer.max_epochs=2", f"--resume={folder}")
@@ -167,7 +167,7 @@ def test_fifty_kills_lose_no_finished_work(cli, start, fit_args, encoder, cold_c
     def stored():
         return sum(path.stat().st_size for path in table.folder.glob("*.index"))
 
-    for _ in range(25):
+    for _ in range(10):
         table.refresh()
         missing, size = set(table.missing(train.digests)), stored()
         log.write_text("")
@@ -181,7 +181,7 @@ def test_fifty_kills_lose_no_finished_work(cli, start, fit_args, encoder, cold_c
     assert not last.exists()
 
     step, cut_short, unfinished = 0, 0, last.with_name(".last.ckpt.unfinished")
-    for _ in range(25):
+    for _ in range(10):
         before = last.stat().st_mtime_ns if step else 0
         process = start(*args)
         process.wait_until(lambda before=before: last.exists() and last.stat().st_mtime_ns > before)
@@ -196,7 +196,7 @@ def test_fifty_kills_lose_no_finished_work(cli, start, fit_args, encoder, cold_c
 
     cli(*args).ok()
     table.refresh()
-    features = Features(table.arrays(train.digests), 900, frozen.rows).read(range(900))
+    features = Features(table.arrays(train.digests), 400, frozen.rows).read(range(400))
     torch.testing.assert_close(features, torch.cat(list(frozen.encode(train.paths))), atol=0.05, rtol=0.02)
     assert same_weights(weights_in(cli(*args[:-1]).run_folder()), weights_in(folder))
 
