@@ -20,6 +20,7 @@ from vqa_enrich.vision.images import BadPhoto
 
 log = logging.getLogger(__name__)
 
+_DAMAGED_SHARE = 0.01  # of a split's photos. Widely used copies of COCO have one.
 _OF_THIS_MACHINE = ("workers", "download", "mirror", "predict_split")  # settings that a checkpoint leaves out
 
 
@@ -164,14 +165,23 @@ class PhotoDataModule[Item: (str, Question)](SplitLoaders[Item]):
 
     def identified(self, name: SplitName, examples: Sequence[Example[Item]]) -> Split[Item]:
         paths = [photo.path for photo, _ in examples]
-        digests, identities = content_digests(paths), []
-        looks = cached_looks(paths, digests) if self.match_looks else [None] * len(paths)
-        for (photo, _), digest, look in zip(examples, digests, looks, strict=True):
-            if isinstance(look, BadPhoto):
-                raise look
-            identities.append(Identity(digest, photo.public_name, look))
-        groups = [self._groups.setdefault(digest, len(self._groups)) for digest in digests]
-        return Split(name, examples, identities, groups, self.origin)
+        digests = content_digests(paths)
+        looks = cached_looks(paths, digests)
+        faults = [look for look in looks if isinstance(look, BadPhoto)]
+        if len(faults) > _DAMAGED_SHARE * len(examples):
+            raise faults[0]
+        for fault in faults:
+            log.warning("Skipped, in the %s split: %s", name, fault)
+        intact = [place for place, look in enumerate(looks) if isinstance(look, bytes)]
+        identities = [
+            Identity(digest, photo.public_name, look if self.match_looks else None)
+            for (photo, _), digest, look in zip(examples, digests, looks, strict=True)
+            if isinstance(look, bytes)
+        ]
+        groups = [self._groups.setdefault(identity.digest, len(self._groups)) for identity in identities]
+        split = Split(name, [examples[place] for place in intact], identities, groups, self.origin)
+        split.skipped = [example for example, look in zip(examples, looks, strict=True) if isinstance(look, BadPhoto)]
+        return split
 
     def _parts_of(self, name: SplitName) -> Sequence[SplitName]:
         pooled = (self.holdout and name != "test") or (self.train_on_val and name == "train")

@@ -143,7 +143,7 @@ class OwnDataModule(PhotoDataModule[Any]):
         is_given = name != "train" and any(entry.split == name for entry in self._entries)
         split.may_share_photos = self.shared_photos and is_given and not (name == "val" and self.holdout)
         if file := {"val": self.val_file, "test": self.test_file}.get(name):
-            split.origin = split.origin._replace(title=f"{self.title} ({file.name})")
+            split.origin = split.origin._replace(title=file.name)
         return split
 
     @cached_property

@@ -44,6 +44,8 @@ class VQADataModule(PublicDataModule[Question]):
         super().__init__(**options)
         if multiple_choice and dataset != "vqa1":
             raise UserError(f"{dataset} has no multiple-choice questions. Use vqa1, or data.multiple_choice=false.")
+        if (dataset, test_subset) == ("vqa2", "test-dev"):
+            raise UserError("VQA v2's server wants every test question, even for test-dev. Set data.test_subset=test.")
         self.dataset, self.test_subset, self.multiple_choice = dataset, test_subset, multiple_choice
         self.boxes = boxes
 

@@ -7,6 +7,7 @@ import os
 import resource
 import signal
 import socket
+import subprocess
 import sys
 import tempfile
 import time
@@ -183,6 +184,8 @@ class SignalAt(Callback):
         step, _, name = os.environ.get("STOP_AT", "").partition(" ")
         if step == str(trainer.global_step):
             os.kill(os.getpid(), signal.Signals[name])
+            for worker in multiprocessing.active_children() if "STOP_WORKERS" in os.environ else ():
+                subprocess.run(["sh", "-c", f"kill {worker.pid}; sleep 0.5"], check=True)  # from another process
 
 
 SIGNAL_AT = "--trainer.callbacks=tests.processes.SignalAt"

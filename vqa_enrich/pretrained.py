@@ -1,13 +1,13 @@
 """Naming a pretrained model so exactly that the name can stand in for its weights."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from huggingface_hub import hf_hub_download, try_to_load_from_cache
+from huggingface_hub import hf_hub_download, is_offline_mode, try_to_load_from_cache
 
 from vqa_enrich.digests import digest, file_digest, stamp_of
 from vqa_enrich.errors import UserError, first_line
@@ -27,16 +27,41 @@ class PretrainedModel:
         """For people, with no path of this machine."""
         return Path(self.name).name if self.is_local else self.name
 
-    @property
-    def transformers_options(self) -> dict[str, object]:
-        return {"trust_remote_code": False, "revision": None if self.is_local else self.revision}
+    def load(self, kind: Any, **options: Any) -> Any:
+        """By a transformers class's `from_pretrained`. What has been loaded once needs no host again."""
+        # Only a note can tell: with files missing, transformers may build an empty tokenizer and not complain.
+        note = self.config_file.with_name(f".loaded-{kind.__name__}")
+        pin = {"revision": None if self.is_local else self.revision, "local_files_only": note.exists()}
+        with fetching(self.name):
+            loaded = kind.from_pretrained(self.name, trust_remote_code=False, **pin, **options)
+        if not (self.is_local or is_offline_mode()):
+            with suppress(OSError):  # a cache may be read-only
+                note.touch()
+        return loaded
 
     def file(self, name: str) -> Path:
         """Fetched if need be."""
         path = self.config_file.with_name(name)
-        return (
-            path if self.is_local or path.exists() else Path(hf_hub_download(self.name, name, revision=self.revision))
-        )
+        if self.is_local or path.exists():
+            return path
+        with fetching(self.name):
+            return Path(hf_hub_download(self.name, name, revision=self.revision))
+
+
+@contextmanager
+def fetching(name: str) -> Iterator[None]:
+    """Words a cut connection, which comes as an error of the hub's HTTP library, or wrapped in another."""
+    try:
+        yield
+    except Exception as error:
+        cause: BaseException | None = error
+        while cause and not type(cause).__module__.startswith("httpx"):
+            cause = cause.__cause__
+        if not cause or type(cause).__name__ == "HTTPStatusError":  # a file that the hub lacks is the caller's to word
+            raise
+        raise UserError(
+            f"Fetching {name} failed ({first_line(cause)}). Check the connection, and try again."
+        ) from error
 
 
 def find_pretrained(name: str, revision: str | None) -> PretrainedModel:
@@ -46,7 +71,10 @@ def find_pretrained(name: str, revision: str | None) -> PretrainedModel:
         return _in_folder(folder.resolve(), revision)
     try:
         cached = try_to_load_from_cache(name, "config.json", revision=revision)
-        config = Path(cached if isinstance(cached, str) else hf_hub_download(name, "config.json", revision=revision))
+        with fetching(name):
+            config = Path(
+                cached if isinstance(cached, str) else hf_hub_download(name, "config.json", revision=revision)
+            )
     except (OSError, ValueError) as error:
         raise UserError(
             f"The pretrained model '{name}' is no folder here, and the Hugging Face hub did not give it "
@@ -80,14 +108,14 @@ def load_text_model(source: PretrainedModel, model_class: Any, dtype: Any) -> An
     import torch
 
     with quiet_transformers(), torch.random.fork_rng(devices=[]):
-        return model_class.from_pretrained(source.name, dtype=dtype, **source.transformers_options).eval()
+        return source.load(model_class, dtype=dtype).eval()
 
 
 def load_tokenizer(source: PretrainedModel) -> Any:
     from transformers import AutoTokenizer
 
     with quiet_transformers():
-        return AutoTokenizer.from_pretrained(source.name, **source.transformers_options)
+        return source.load(AutoTokenizer)
 
 
 @contextmanager

@@ -136,7 +136,7 @@ class Table:
                 file.seek(done)
                 entries = file.read()
             whole_entries = entries[: len(entries) - len(entries) % _INDEX_ENTRY.size]
-            size = values.stat().st_size if values.exists() else 0
+            size = _size_of(values)
             for key, offset, length, checksum in _INDEX_ENTRY.iter_unpack(whole_entries):
                 is_whole = length > 0 and offset + length <= size  # a power cut or a broken copy can leave others
                 if is_whole and not self._has_intact(key):  # a key comes twice where its first value was damaged
@@ -154,6 +154,15 @@ class Table:
         if checksum is not None and checksum != xxh3_64_intdigest(self.segments.read(*self._places[key]).data):
             del self._places[key]
         return key in self._places
+
+
+def _size_of(path: Path) -> int:
+    """Through `open`, since NFS may answer a `stat` with the size of a minute ago."""
+    try:
+        with path.open("rb") as file:
+            return file.seek(0, os.SEEK_END)
+    except FileNotFoundError:
+        return 0
 
 
 def _append(segment: Path, batch: Mapping[str, bytes]) -> None:

@@ -1,7 +1,10 @@
 """Fetching and unpacking what a data root lacks. Nothing that is already there is replaced."""
 
+import bz2
 import logging
+import os
 import shutil
+import time
 import zipfile
 import zlib
 from collections import defaultdict
@@ -20,6 +23,8 @@ from vqa_enrich.sizes import readable_size
 log = logging.getLogger(__name__)
 
 TIMEOUT_SECONDS = (10, 60)  # to connect, and between bytes
+PASSING_FAULTS = (408, 429, 500, 502, 503, 504)
+_PAUSES_SECONDS = (1, 2, 4, 8, 15)
 _RAW_BYTES = {"Accept-Encoding": "identity"}  # so that sizes and ranges count the zip's own bytes
 
 
@@ -31,6 +36,10 @@ class _Download(NamedTuple):
     @property
     def partial(self) -> Path:
         return self.path.with_name(f"{self.path.name}.part")
+
+    @property
+    def fetched(self) -> int:
+        return self.partial.stat().st_size if self.partial.exists() else 0
 
 
 def provide(root: Path, files: Iterable[DataFile], download: bool = True, mirror: str | None = None) -> None:
@@ -50,6 +59,7 @@ def provide(root: Path, files: Iterable[DataFile], download: bool = True, mirror
                     _unpack(file, file.path)
                 elif file.path.suffix != ".zip":
                     _download(file)
+                    _check_compressed(file)
                     file.partial.rename(file.path)
                 else:
                     _download(file)
@@ -84,16 +94,24 @@ def _do_by_hand(zips: Sequence[_Download], cause: str) -> UserError:
 
 
 def _state_size(root: Path, zips: Sequence[_Download]) -> None:
-    sizes = []
-    for file in zips:
-        response = requests.head(file.url, headers=_RAW_BYTES, timeout=TIMEOUT_SECONDS, allow_redirects=True)
-        response.raise_for_status()
-        sizes.append(int(response.headers.get("Content-Length", 0)))
+    sizes = list(map(_size_of, zips))
     if zips:
-        listed = ", ".join(f"{f.path.name} ({readable_size(size)})" for f, size in zip(zips, sizes, strict=True))
+        listed = ", ".join(
+            f"{f.path.name} ({readable_size(size) if size else 'size unknown'})"
+            for f, size in zip(zips, sizes, strict=True)
+        )
         log.info("Downloading %s into %s: %s", readable_size(sum(sizes)), root, listed)
-        fetched = sum(file.partial.stat().st_size for file in zips if file.partial.exists())
+        fetched = sum(file.fetched for file in zips)
         _require_room(root, sum(sizes) + max(sizes) - fetched)  # each zip lies beside its content for a while
+
+
+def _size_of(file: _Download) -> int:
+    """0 where the server won't say: some refuse a HEAD."""
+    try:
+        response = requests.head(file.url, headers=_RAW_BYTES, timeout=TIMEOUT_SECONDS, allow_redirects=True)
+    except requests.RequestException:
+        return 0
+    return int(response.headers.get("Content-Length", 0)) if response.ok else 0
 
 
 def _require_room(folder: Path, needed: int) -> None:
@@ -106,13 +124,31 @@ def _require_room(folder: Path, needed: int) -> None:
 
 
 def _download(file: _Download) -> None:
+    """Goes on after a fault that may pass, until several tries in a row have got no further."""
     file.path.parent.mkdir(parents=True, exist_ok=True)
-    start = file.partial.stat().st_size if file.partial.exists() else 0
+    pauses, furthest = iter(_PAUSES_SECONDS), file.fetched
+    while True:
+        try:
+            return _fetch_the_rest(file)
+        except requests.RequestException as error:
+            if file.fetched > furthest:
+                pauses, furthest = iter(_PAUSES_SECONDS), file.fetched
+            is_final = isinstance(error, requests.HTTPError) and error.response.status_code not in PASSING_FAULTS
+            if is_final or (pause := next(pauses, None)) is None:
+                raise
+            log.info("Fetching %s failed (%s). Trying again in %s s", file.path.name, type(error).__name__, pause)
+            time.sleep(pause)
+
+
+def _fetch_the_rest(file: _Download) -> None:
+    start = file.fetched
     headers = _RAW_BYTES | ({"Range": f"bytes={start}-"} if start else {})
     with requests.get(file.url, headers=headers, stream=True, timeout=TIMEOUT_SECONDS) as response:
         if response.status_code == requests.codes.range_not_satisfiable:
             return  # all of it is here, and unpacking checks it
         response.raise_for_status()
+        if response.headers.get("Content-Type", "").startswith("text/html"):  # it mustn't replace what is here
+            raise requests.RequestException("the server sent a web page, as a login or an error does")
         if response.status_code != requests.codes.partial_content:
             start = 0
         size = start + int(response.headers.get("Content-Length", 0))
@@ -120,6 +156,19 @@ def _download(file: _Download) -> None:
         with bar, file.partial.open("ab" if start else "wb") as output:
             for chunk in response.iter_content(2**16):
                 bar.update(output.write(chunk))
+
+
+def _check_compressed(file: _Download) -> None:
+    """A .bz2 has checksums of its own, as a zip has."""
+    if file.path.suffix != ".bz2":
+        return
+    log.info("Checking %s", file.path.name)
+    try:
+        with bz2.open(file.partial) as content:
+            content.seek(0, os.SEEK_END)
+    except (OSError, EOFError) as error:
+        file.partial.unlink()
+        raise UserError(f"{file.url} came damaged ({first_line(error)}). Run again to fetch it afresh.") from error
 
 
 def _unpack(file: _Download, location: Path) -> None:

@@ -10,11 +10,11 @@ from PIL import Image
 from requests.adapters import HTTPAdapter, Retry
 from tqdm import tqdm
 
-from data_modules.downloads.fetching import TIMEOUT_SECONDS
+from data_modules.downloads.fetching import PASSING_FAULTS, TIMEOUT_SECONDS
 from vqa_enrich.errors import UserError, first_line
 
 _AT_ONCE = 8
-_RETRY = Retry(total=4, backoff_factor=0.5, status_forcelist=(429, 500, 502, 503, 504))
+_RETRY = Retry(total=4, backoff_factor=0.5, status_forcelist=PASSING_FAULTS)
 
 
 def provide_photos(addresses: Mapping[Path, str], download: bool) -> None:

@@ -2,7 +2,9 @@
 
 import gc
 import os
+import signal
 import sys
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -202,3 +204,12 @@ def _start_worker(_: int) -> None:
     gc.freeze()  # a collection writes to every object, and would so copy all the records that the fork shares
     if os.name == "posix":
         os.setpgrp()  # Ctrl-C must leave the workers alive until the step is saved
+    if sys.platform == "linux":  # and so must a scheduler's SIGTERM, which reaches every process of a job
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+        threading.Thread(target=_end_when_the_parent_says, daemon=True).start()
+
+
+def _end_when_the_parent_says() -> None:
+    while signal.sigwaitinfo([signal.SIGTERM]).si_pid != os.getppid():
+        pass
+    os._exit(0)

@@ -49,6 +49,7 @@ class ScoredSplit(NamedTuple):
     blind: float | None
     scores: Table
     kinds: Table  # of question, the weakest first
+    weakest: Table  # of those, some that are common and below the whole
 
 
 def write_report(folder: Path, module: TaskModule, measured: Mapping[str, Measured], steps: int) -> Path:
@@ -60,7 +61,6 @@ def write_report(folder: Path, module: TaskModule, measured: Mapping[str, Measur
     curves, val = read_curves(folder / "metrics.csv", steps), measured.get("val", Measured("", {})).scores
     noise = (val.get(f"high/{score}", 0) - val.get(f"low/{score}", 0)) / 2
     worst, best = _examples(next(iter(measured.values())).predictions if measured else (), asks)
-    kinds = splits[0].kinds.items() if splits else ()
     page = render(
         "report.html",
         name=folder.name,
@@ -68,7 +68,8 @@ def write_report(folder: Path, module: TaskModule, measured: Mapping[str, Measur
         trained_on=module.preprocessor.trained_on.description,
         splits=splits,
         training=how_it_went(curves, score, noise) if steps else "",
-        weakest=dict([kind for kind in kinds if int(kind[1][2].replace(",", "")) >= LEAST_OF_A_KIND][:_WEAKEST]),
+        weakest=splits[0].weakest if splits else {},
+        is_calibrated=asks and bool(module.network.calibration.is_fitted),
         worst=worst,
         best=best,
         curves={_title(name.partition("/")[2]): curve for name, curve in curves.items()},
@@ -81,13 +82,14 @@ def _scored_split(name: str, measured: Measured, score: str, asks: bool) -> Scor
     scores, rows = measured.scores, list[Any](measured.predictions)
     main = values_of(headline(scores))
     kinds = sorted(values_of(scores).keys() - main, key=lambda kind: (scores[kind], kind))
+    weakest = [kind for kind in kinds if scores[kind] < scores[score] and scores[f"count/{kind}"] >= LEAST_OF_A_KIND]
     return ScoredSplit(
         name,
         measured.data,
         cells_of(scores, score),
         (blind_accuracy if asks else blind_cider)(rows) if rows else None,
         {_title(name): cells_of(scores, name) for name in main},
-        {kind.partition("/")[2]: cells_of(scores, kind) for kind in kinds},
+        *({kind.partition("/")[2]: cells_of(scores, kind) for kind in some} for some in (kinds, weakest[:_WEAKEST])),
     )
 
 

@@ -61,5 +61,9 @@ def _point(link: Path, checkpoint: Path) -> None:
     if link.exists() and not link.is_symlink():  # someone's own copy
         link.rename(claim_folder(link.parent, None, f"{link.stem}-replaced") / link.name)
     fresh = link.with_name(f".{link.name}.{os.getpid()}")
-    fresh.symlink_to(os.path.relpath(checkpoint.resolve(), link.parent.resolve()))
-    fresh.replace(link)
+    try:
+        fresh.symlink_to(os.path.relpath(checkpoint.resolve(), link.parent.resolve()))
+    except OSError:  # as on Windows, or on a memory stick
+        replace_file(link, checkpoint.read_bytes())
+    else:
+        fresh.replace(link)

@@ -24,12 +24,18 @@ def write_results(folder: Path, data: PhotoDataModule[Any], rows: Iterable[dict[
         image = {"image": str(photo.path)}
         names |= {q.id: image | {"question": q.text} for q in items} if data.task == "vqa" else {photo.id: image}
     ordered = [by_id[id_] | (name if split.origin.table else {}) for id_, name in names.items() if id_ in by_id]
+    is_whole = len(ordered) == len(names)
+    for photo, items in split.skipped:  # a server wants every id
+        is_vqa = data.task == "vqa"
+        ordered += (
+            [{"question_id": q.id, "answer": ""} for q in items] if is_vqa else [{"image_id": photo.id, "caption": ""}]
+        )
     results = json.dumps(ordered).encode()
     replace_file(folder / "results.json", results)
-    if len(ordered) == len(names):  # a server takes a whole set only
+    if is_whole:
         for file, content in data.submission(results).items():
             replace_file(folder / file, content)
-            log.info("The file for the evaluation server is %s", folder / file)
+            log.info("The file in the evaluation server's format is %s", folder / file)
     return folder / "results.json"
 
 

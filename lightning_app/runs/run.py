@@ -59,6 +59,9 @@ class Run:
             folder = self._open_folder()
             self.check_data()
             self.trainer = self.make_trainer(folder)
+            device = self.trainers.device
+            name = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type.upper()
+            log.info("Running on %s x %s, at precision %s", self.trainers.world_size, name, self.trainer.precision)
             self._cleanups.push(lambda error, *_: stop_other_ranks(self.trainer) if error is UserError else None)
             if self.folder and not self.config.trainer.fast_dev_run:
                 self.record(self.folder)

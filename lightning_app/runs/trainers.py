@@ -16,7 +16,7 @@ from lightning_app.training.checkpoint_io import WholeCheckpoints
 from lightning_app.training.progress_bar import QuickProgressBar
 from lightning_app.training.ranks import launched_shape
 from vqa_enrich.errors import Stopped, UserError
-from vqa_enrich.hardware import has_bfloat16
+from vqa_enrich.hardware import gpu_fault, has_bfloat16
 
 _PRECISIONS = ("32-true", "bf16-mixed", "16-mixed")  # those that keep the weights in float32
 _SILENT = {"logger": False, "profiler": None, "enable_checkpointing": False, "enable_progress_bar": False}
@@ -28,6 +28,8 @@ class Trainers:
 
     def __init__(self, request: Request) -> None:
         self._options = request.trainer_options
+        if request.config.trainer.accelerator in ("auto", "gpu", "cuda") and (fault := gpu_fault()):
+            raise UserError(f"{fault} For the CPU, add --trainer.accelerator=cpu.")
         probe = self._make(_SILENT | {"callbacks": None})
         if probe.precision not in _PRECISIONS:
             raise UserError(f"trainer.precision={probe.precision} is not supported. Choose from {_PRECISIONS}.")

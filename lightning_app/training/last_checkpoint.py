@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from lightning import LightningModule, Trainer
 from lightning.pytorch.callbacks import Checkpoint, Timer
+from torch import distributed
 
 from vqa_enrich.errors import Stopped, UserError
 
@@ -35,9 +36,12 @@ class LastCheckpoint(Checkpoint):
         self.same_run = False  # whether a checkpoint that is loaded comes from this run's own folder
         self._signal, self._signalled_at, self._saved_at = 0, 0.0, 0.0
         self._saved_step, self._is_overdue = -1, False
+        self._hosts: Any = None
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._saved_at = time.monotonic()
+        if trainer.world_size > 1:  # a vote among the GPUs would have each host wait for its own at every step
+            self._hosts = distributed.new_group(backend="gloo")
         if threading.current_thread() is threading.main_thread():  # Lightning puts the former handlers back
             for number in (signal.SIGINT, signal.SIGTERM):
                 signal.signal(number, self._note_signal)
@@ -83,8 +87,8 @@ class LastCheckpoint(Checkpoint):
         self._is_overdue = False
         due, stop = time.monotonic() >= self._saved_at + seconds, self._signal
         if trainer.world_size > 1:  # all ranks must decide alike
-            votes = torch.tensor([due, stop], device=trainer.strategy.root_device)
-            due, stop = trainer.strategy.reduce(votes, reduce_op="max").tolist()
+            distributed.all_reduce(votes := torch.tensor([due, stop]), distributed.ReduceOp.MAX, self._hosts)
+            due, stop = votes.tolist()
         if due or stop:
             trainer.save_checkpoint(Path(trainer.default_root_dir) / LAST, weights_only=False)
             self._saved_at, self._saved_step = time.monotonic(), trainer.global_step

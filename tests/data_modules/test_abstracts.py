@@ -90,6 +90,24 @@ def test_a_faulty_file_is_named(tmp_path, name, content, cause):
     assert name in str(error.value)
 
 
+@pytest.mark.parametrize(
+    ("name", "line", "bad"),
+    [
+        ("a.jsonl", '{{"title": "T{0}", "text": "B"}}', '{"title": "C'),
+        (
+            "a.nt",
+            f'<{RESOURCE}T{{0}}> <{ONTOLOGY}abstract> "B"@en .',
+            f'<{RESOURCE}a\\"b> <{ONTOLOGY}abstract> "C"@en .',
+        ),
+    ],
+)
+def test_a_few_bad_lines_are_skipped_and_named(tmp_path, caplog, name, line, bad):
+    lines = list(map(line.format, range(200)))
+    found = read(tmp_path / name, "\n".join([*lines[:7], bad, *lines[7:]]))
+    assert [article.title for article in found] == [f"T{number}" for number in range(200)]
+    assert f"1 malformed lines of {tmp_path / name}: 8" in caplog.text
+
+
 def test_folders_are_searched_for_known_formats(tmp_path):
     (tmp_path / "deep").mkdir()
     for name in ("a.jsonl", "deep/b.ttl.bz2", "deep/b.ttl.bz2.part", "._a.jsonl", "notes.txt"):

@@ -1,3 +1,4 @@
+import os
 import pickle
 import re
 import shutil
@@ -148,3 +149,11 @@ def test_a_damaged_cache_trains_the_same_weights(fit, captioner, cold_cache):
             values.seek(file.stat().st_size // 2)
             values.write(b"\xff" * min(4096, file.stat().st_size // 4))
     assert same_weights(weights_in(fit("vqa1", f"--model.captioner={captioner}").run_folder()), clean)
+
+
+def test_anothers_values_are_found_where_stat_is_stale_as_on_nfs(cold_cache, monkeypatch):
+    ours, stat = Table("kind", {}), os.stat
+    Table("kind", {}).store({"key": b"value"})
+    monkeypatch.setattr(os, "stat", lambda *a, **k: os.stat_result((*stat(*a, **k)[:6], 0, 0, 0, 0)))
+    ours.refresh()
+    assert ours["key"] == b"value"

@@ -60,6 +60,8 @@ class Mirror(BaseHTTPRequestHandler):
         self.server.requests.append((self.command, self.path[1:], self.headers["Range"]))
         if (content := self.server.zips.get(self.path[1:])) is None:
             return self.send_error(404)
+        if faults := self.server.faults[self.command]:
+            return self.send_error(status) if (status := faults.pop(0)) else self.close_request()
         start = int(self.headers["Range"][6:-1]) if self.headers["Range"] and self.server.ranges else 0
         self.send_response(206 if start else 200)
         self.send_header("Content-Length", str(len(content) - start))
@@ -69,12 +71,20 @@ class Mirror(BaseHTTPRequestHandler):
     def do_GET(self):
         self.wfile.write((self.do_HEAD() or b"")[: self.server.cut_after])
 
+    def close_request(self):
+        self.connection.shutdown(socket.SHUT_RDWR)
+
     def log_message(self, *_):
         pass
 
 
 @pytest.fixture
-def server(root):
+def pauses(monkeypatch):
+    monkeypatch.setattr("data_modules.downloads.fetching._PAUSES_SECONDS", [0] * 4)
+
+
+@pytest.fixture
+def server(root, pauses):
     """Serves the generated data sets as the official zips."""
     contents = defaultdict(dict)
     for url, listing in OFFICIAL.items():
@@ -86,6 +96,7 @@ def server(root):
     with ThreadingHTTPServer(("127.0.0.1", 0), Mirror) as httpd:
         httpd.zips = {name: zipped(files) for name, files in contents.items()}
         httpd.requests, httpd.cut_after, httpd.ranges = [], None, True
+        httpd.faults = {"HEAD": [], "GET": []}  # statuses to give first, each with a web page. 0 drops the line.
         httpd.url = f"http://127.0.0.1:{httpd.server_port}"
         threading.Thread(target=httpd.serve_forever, args=(0.01,)).start()
         yield httpd
@@ -123,19 +134,33 @@ def test_fit_fetches_what_it_needs_and_states_the_size_first(fit, server, tmp_pa
     assert not (tmp_path / "data/coco/test2014").exists()
 
 
+def test_a_download_outlasts_refusals_cuts_and_web_pages(download, server, root, tmp_path):
+    server.cut_after, server.faults = 70_000, {"HEAD": [405, 0], "GET": [503, 0, 200]}
+    assert "size unknown" in download("flickr8k", "--test").ok().err
+    assert tree(tmp_path / "data/flickr8k") == tree(root / "flickr8k")
+    assert ("GET", "Flickr8k_Dataset.zip", "bytes=131072-") in server.requests
+
+
+def test_a_file_that_is_absent_or_damaged_is_not_tried_again_or_kept(download, server, tmp_path):
+    assert "404" in download("dbpedia").error() and [method for method, *_ in server.requests].count("GET") == 1
+    for content in (b"<html>Sign in</html>", bz2.compress(random.randbytes(999))[:-9]):
+        server.zips["instance_types_en.ttl.bz2"] = content
+        assert "came damaged" in download("dbpedia").error() and not list(tmp_path.rglob("*.bz2*"))
+
+
 @pytest.mark.parametrize("ranges", [True, False])
-def test_a_broken_download_resumes(download, server, root, tmp_path, ranges):
-    server.cut_after, server.ranges = 150_000, ranges
+def test_a_download_that_gets_no_further_resumes_in_the_next_run(download, server, root, tmp_path, ranges):
+    server.cut_after, server.ranges = 150_000, False
     assert "a new run resumes" in download("flickr8k").error()
     assert not (tmp_path / "data/flickr8k/Flicker8k_Dataset").exists()
     kept = (tmp_path / "data/flickr8k/Flickr8k_Dataset.zip.part").stat().st_size
-    server.cut_after = None
+    server.cut_after, server.ranges = None, ranges
     download("flickr8k", "--test").ok()
     assert kept > 100_000 and ("GET", "Flickr8k_Dataset.zip", f"bytes={kept}-") in server.requests
     assert tree(tmp_path / "data/flickr8k") == tree(root / "flickr8k")
 
 
-def test_offline_the_error_names_the_files_and_their_places(cli, tmp_path):
+def test_offline_the_error_names_the_files_and_their_places(cli, tmp_path, pauses):
     with socket.socket() as unanswered:
         unanswered.bind(("127.0.0.1", 0))
         mirror = f"http://127.0.0.1:{unanswered.getsockname()[1]}"
@@ -184,8 +209,6 @@ def test_a_knowledge_fit_fetches_dbpedia_and_resumes_a_broken_download(fit, serv
     assert "long_abstracts_en.ttl.bz2 in" in fit("vqa1", *options).error()
     options += ["--data.download=true", f"--data.mirror={server.url}"]
     server.cut_after = 70_000
-    assert "a new run resumes" in fit("vqa1", *options).error()
-    server.cut_after = None
     fit("vqa1", *options).ok()
     assert server.requests[-1] == ("GET", "long_abstracts_en.ttl.bz2", "bytes=65536-")
     assert json.loads((tmp_path / "runs/index/index.json").read_text()).items() > {"articles": 1, "dropped": 1}.items()

@@ -1,4 +1,4 @@
-"""An export that is shared by its hub id, on a hub of our own."""
+"""Exports and pretrained models that are named by their id, on a hub of our own."""
 
 import hashlib
 import json
@@ -8,8 +8,10 @@ from urllib.parse import unquote, urlsplit
 
 import pytest
 from huggingface_hub import constants
+from transformers import AutoModel
 
 import vqa_enrich
+from vqa_enrich.pretrained import find_pretrained, load_text_model, load_tokenizer
 
 COMMIT = "c0" * 20
 QUESTION = "What color is the circle?"
@@ -19,7 +21,9 @@ class Hub(BaseHTTPRequestHandler):
     def do_HEAD(self):
         path, files = unquote(urlsplit(self.path).path), self.server.files
         self.server.requests.append(path)
-        if path.startswith("/api/models/lab/shapes/tree/"):
+        if "additional_chat_templates" in path:
+            content = b"[]"
+        elif path.startswith("/api/models/lab/shapes/tree/"):
             listed = [
                 {"type": "file", "path": n, "size": len(c), "oid": hashlib.sha1(c).hexdigest()}
                 for n, c in files.items()
@@ -30,7 +34,9 @@ class Hub(BaseHTTPRequestHandler):
                 {"id": "lab/shapes", "sha": COMMIT, "siblings": [{"rfilename": n} for n in files]}
             ).encode()
         elif not path.startswith("/lab/shapes/resolve/") or (content := files.get(path.split("/", 5)[5])) is None:
-            return self.send_error(404)
+            self.send_response(404)
+            self.send_header("X-Error-Code", "EntryNotFound" if "lab/shapes" in path else "RepoNotFound")
+            return self.end_headers()
         self.send_response(200)
         for header in {
             "X-Repo-Commit": COMMIT,
@@ -42,17 +48,20 @@ class Hub(BaseHTTPRequestHandler):
         return content
 
     def do_GET(self):
-        self.wfile.write(self.do_HEAD() or b"")
+        self.wfile.write((self.do_HEAD() or b"")[: self.server.cut_after if ".safetensors" in self.path else None])
 
     def log_message(self, *_):
         pass
 
 
+def files_of(folder):
+    return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
 @pytest.fixture
-def hub(cli, vqa, tmp_path, monkeypatch):
-    cli("export", vqa, folder := tmp_path / "export").ok()
+def hub(tmp_path, monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
-        server.files = {str(p.relative_to(folder)): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
+        server.cut_after = None
         server.requests, address = [], f"http://127.0.0.1:{server.server_port}"
         monkeypatch.setattr(constants, "ENDPOINT", address)
         monkeypatch.setattr(
@@ -66,7 +75,9 @@ def hub(cli, vqa, tmp_path, monkeypatch):
         server.shutdown()
 
 
-def test_an_export_is_asked_and_trained_on_from_its_hub_id(cli, hub, vqa, own, photos):
+def test_an_export_is_asked_and_trained_on_from_its_hub_id(cli, hub, vqa, own, photos, tmp_path):
+    cli("export", vqa, tmp_path / "export").ok()
+    hub.files = files_of(tmp_path / "export")
     assert "no checkpoint file" in cli("ask", "runs/vq", photos[0], QUESTION).error() and not hub.requests
     assert "no file or folder lab/absent" in cli("ask", "lab/absent", photos[0], QUESTION).error()
     expected = vqa_enrich.load(vqa).ask(photos[0], QUESTION)
@@ -80,3 +91,25 @@ def test_an_export_is_asked_and_trained_on_from_its_hub_id(cli, hub, vqa, own, p
     assert (
         vqa_enrich.load(run.run_folder() / "checkpoints/best.ckpt").ask(photos[0], QUESTION).caption == expected.caption
     )
+
+
+def test_a_cut_download_gets_a_message_and_a_whole_one_needs_no_host_again(hub, bert, monkeypatch):
+    def load():
+        source = find_pretrained("lab/shapes", None)
+        return load_tokenizer(source).tokenize("circle"), load_text_model(
+            source, AutoModel, "float32"
+        ).config.hidden_size
+
+    monkeypatch.setattr("time.sleep", lambda _: None)
+    hub.files, hub.cut_after = files_of(bert), 0
+    with pytest.raises(vqa_enrich.UserError, match="Fetching lab/shapes failed"):
+        load()
+    hub.cut_after = None
+    assert load() == (["circle"], 32)
+    hub.requests.clear()
+    assert load() == (["circle"], 32) and not hub.requests
+
+
+def test_a_naflex_encoder_is_refused(fit, tmp_path):
+    (tmp_path / "config.json").write_text('{"model_type": "siglip2"}')
+    assert "NaFlex" in fit("coco", f"--model.network.encoder.name={tmp_path}").error()

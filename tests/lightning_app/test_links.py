@@ -80,3 +80,13 @@ def test_a_run_that_diverges_fails_and_stores_none_of_it(fit, tmp_path, dataset,
 def test_all_ranks_stop_when_one_diverges(on_ranks, fit_args, tmp_path):
     for outcome in on_ranks(2, *fit_args("coco", tmp_path, spoiling(2, "loss"))):
         assert "Training diverged" in outcome.error()
+
+
+def test_where_links_are_refused_the_model_is_copied(fit, tmp_path, monkeypatch):
+    def refuse(*_):
+        raise PermissionError
+
+    monkeypatch.setattr(Path, "symlink_to", refuse)
+    run = fit("coco")
+    assert (tmp_path / "runs/captioner.ckpt").read_bytes() == (run.run_folder() / "checkpoints/best.ckpt").read_bytes()
+    assert "Running on 1 x CPU, at precision 32-true" in run.err

@@ -214,3 +214,9 @@ def test_a_full_disk_stops_a_fill_and_a_save_and_spoils_neither(cli, start, comm
     assert f"Cannot write {folder}/checkpoints/" in error and "--resume" in error
     assert [path.read_bytes() for path in (folder / "checkpoints").iterdir()] == [saved]
     assert_same_run(cli(*command("coco", "unbroken")).run_folder(), cli("fit", "--resume", folder).run_folder())
+
+
+def test_a_sigterm_that_reaches_the_loader_workers_too_loses_no_step(start, fit_args, tmp_path):
+    args = fit_args("coco", tmp_path, "--run.name=run", "--data.workers=1", SIGNAL_AT)
+    assert start(*args, env={"STOP_AT": "3 SIGTERM", "STOP_WORKERS": "1"}).outcome().status == 143
+    assert torch.load(tmp_path / "run/checkpoints/last.ckpt")["global_step"] == 4

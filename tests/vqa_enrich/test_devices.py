@@ -7,6 +7,7 @@ from torch.nn.functional import cross_entropy
 from tests.vqa_enrich.test_nmn import DEFAULT_VARIANTS, PAPER_VARIANTS, batch, network
 from vqa_enrich.captioning.captioner import Captioner, CaptionerSettings
 from vqa_enrich.captioning.decoder import DecoderSettings
+from vqa_enrich.hardware import best_device
 from vqa_enrich.vision.settings import EncoderSettings
 
 
@@ -35,3 +36,15 @@ def test_a_module_networks_step_reads_no_value_and_gives_the_cpus_logits(options
 
     nmn.to("meta").train()(inputs.map(lambda part: part.to("meta"))).sum().backward()
     assert all(weight.grad is not None for weight in nmn.parameters())
+
+
+@pytest.mark.parametrize(
+    ("works", "capability", "cause"), [(False, (9, 0), "its driver"), (True, (7, 0), "no code for a Tesla V100")]
+)
+def test_a_gpu_that_torch_cannot_use_gets_one_message(fit, monkeypatch, works, capability, cause):
+    monkeypatch.setattr(torch.version, "cuda", "13.0")
+    said = {"device_count": 1, "is_available": works, "get_device_capability": capability}
+    for name, value in (said | {"get_device_name": "Tesla V100", "get_arch_list": ["sm_75", "sm_100"]}).items():
+        monkeypatch.setattr(torch.cuda, name, lambda *_, value=value: value)
+    error = fit("coco", "--trainer.accelerator=auto").error()
+    assert cause in error and "--trainer.accelerator=cpu" in error and best_device().type == "cpu"

@@ -23,8 +23,8 @@ class PretrainedBert:
         check_fit(settings)
         try:
             with quiet_transformers():
-                self._tokenizer = AutoTokenizer.from_pretrained(source.name, **source.transformers_options)
-                self._model = BertForMaskedLM.from_pretrained(source.name, **source.transformers_options)
+                self._tokenizer = source.load(AutoTokenizer)
+                self._model = source.load(BertForMaskedLM)
         except (OSError, ValueError, RuntimeError) as error:
             raise UserError(f"Cannot load {source.name} ({first_line(error)}). Check decoder.pretrained.") from error
         self.pieces = WordPieces(list(self._tokenizer.get_vocab()))

@@ -53,6 +53,7 @@ class LSTMDecoder(nn.Module):
         return self.classify(self.dropout(packing.pack(outputs)))[: packing.words], state
 
     def _read(self, inputs: Tensor, state: LSTMState | None) -> tuple[Tensor, LSTMState]:
-        with torch.autocast("cpu", enabled=False):  # so that rounding doesn't add up from word to word
+        # In float32, so that rounding doesn't add up from word to word.
+        with torch.autocast("cpu", enabled=False), torch.autocast("cuda", enabled=False):
             outputs, last = self.lstm(inputs.float(), state)
         return outputs, LSTMState(*last)

@@ -8,7 +8,7 @@ from huggingface_hub import snapshot_download
 
 from vqa_enrich.checkpoints import exported
 from vqa_enrich.errors import UserError, first_line
-from vqa_enrich.pretrained import find_pretrained
+from vqa_enrich.pretrained import fetching, find_pretrained
 
 _ID = re.compile(r"\w[\w.-]*/[\w.-]+(@[\w.-]+)?")
 
@@ -37,6 +37,7 @@ def fetch_export(hub_id: str) -> Path:
     if not exported.is_config(config):
         raise UserError(f"{hub_id} on the Hugging Face hub is no vqa-enrich export. Name one that `export` wrote.")
     try:
-        return Path(snapshot_download(hub_id.partition("@")[0], revision=config.parent.name))
-    except Exception as error:  # a cut connection raises its HTTP library's own
+        with fetching(hub_id):
+            return Path(snapshot_download(hub_id.partition("@")[0], revision=config.parent.name))
+    except OSError as error:
         raise UserError(f"Fetching {hub_id} failed ({first_line(error)}). A new try goes on from here.") from error

@@ -2,7 +2,8 @@
 
 import copy
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
@@ -76,14 +77,12 @@ class GenerativeModel:
     def model(self) -> Any:
         import transformers
 
-        def load(name: str, **pin: Any) -> Any:
-            kind = getattr(transformers, self._architecture.replace("ForVision2Seq", "ForConditionalGeneration"))
-            model, report = kind.from_pretrained(name, dtype=self._dtype, output_loading_info=True, **pin)
+        name = self._architecture.replace("ForVision2Seq", "ForConditionalGeneration")
+        with self._loading():
+            model, report = self.source.load(getattr(transformers, name), dtype=self._dtype, output_loading_info=True)
             if report["missing_keys"]:
                 raise ValueError(f"it has no weights for {some_of(report['missing_keys'])}")
-            return model
-
-        model = self._loaded(load).eval().to(self.device)
+        model.eval().to(self.device)
         if tower := getattr(model.base_model, "vision_model", getattr(model.base_model, "vision_tower", None)):
             encode_once(tower)
         return model
@@ -92,13 +91,15 @@ class GenerativeModel:
     def _processor(self) -> Any:
         from transformers import AutoProcessor, AutoTokenizer
 
-        return self._loaded((AutoProcessor if self.sees else AutoTokenizer).from_pretrained)
+        with self._loading():
+            return self.source.load(AutoProcessor if self.sees else AutoTokenizer)
 
     @cached_property
     def _image_processor(self) -> Any:
         from transformers import AutoImageProcessor
 
-        return self._loaded(AutoImageProcessor.from_pretrained)
+        with self._loading():
+            return self.source.load(AutoImageProcessor)
 
     @property
     def _continues_its_prompt(self) -> bool:
@@ -124,10 +125,11 @@ class GenerativeModel:
         has_start = bool(self.tokenizer.bos_token) and texts[0].startswith(self.tokenizer.bos_token)
         return dict(self._processor(text=texts, add_special_tokens=not has_start, **options))
 
-    def _loaded(self, load: Callable[..., Any]) -> Any:
+    @contextmanager
+    def _loading(self) -> Iterator[None]:
         try:
             with quiet_transformers(), torch.random.fork_rng(devices=[]):  # so loading changes no seed's draws
-                return load(self.source.name, **self.source.transformers_options)
+                yield
         except (OSError, ValueError, TypeError, KeyError, AttributeError, ImportError, RuntimeError) as error:
             raise UserError(
                 f"Cannot load {self.source.name} ({first_line(error)}). Check that its weights, tokenizer and "

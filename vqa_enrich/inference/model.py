@@ -1,5 +1,6 @@
 """What `vqa_enrich.load` gives."""
 
+import logging
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
@@ -12,7 +13,7 @@ from PIL import Image
 
 from vqa_enrich.checkpoints.checkpoint import Checkpoint
 from vqa_enrich.errors import UserError, some_of
-from vqa_enrich.hardware import best_device
+from vqa_enrich.hardware import best_device, gpu_fault
 from vqa_enrich.inference.answering import Answer, Query, answer_queries
 from vqa_enrich.inference.explanation import Explanation
 from vqa_enrich.inference.viewing import View, Viewer
@@ -25,6 +26,8 @@ from vqa_enrich.sources.captioner import FrozenCaptioner
 from vqa_enrich.streams import in_batches
 from vqa_enrich.vision.images import ImageSource, require_files
 
+log = logging.getLogger(__name__)
+
 _QUESTIONS_AT_ONCE = 96
 
 
@@ -35,6 +38,8 @@ class TrainedModel:
         self, path: str | PathLike[str], device: str | None = None, index: str | PathLike[str] | None = None
     ) -> None:
         checkpoint, place = Checkpoint.read(path), torch.device(device) if device else best_device()
+        if not device and (fault := gpu_fault()):
+            log.warning("%s Running on the CPU.", fault)
         self._source, self._lock = checkpoint.source, threading.RLock()
         self.answers_questions = checkpoint.manifest.task == "vqa"
         self.answers_alone = False  # whether `ask` needs no caption from its caller

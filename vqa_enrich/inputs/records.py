@@ -75,6 +75,7 @@ class Split[Item: (str, Question)]:
     """Examples, with what each one's photo is known by. Photos that belong together share a number in `groups`."""
 
     may_share_photos = False  # with training, because the user asked for a published split as it is
+    skipped: Sequence[Example[Item]] = ()  # since their photos are damaged
 
     def __init__(
         self,

@@ -71,7 +71,8 @@ class Recurrent(nn.Module):
     def forward(self, inputs: Tensor, real: Tensor, seed: Tensor | None) -> Tensor:
         """[texts, length, input width] and bool [texts, length] -> [texts, length, width]."""
         if not inputs.is_cpu:  # packing would need the lengths on the host
-            return self.cell(inputs.transpose(0, 1), self._first_state(seed))[0].transpose(0, 1)
+            with torch.autocast("cuda", enabled=False):  # cuDNN would take float16, whose loss bfloat16 doesn't scale
+                return self.cell(inputs.float().transpose(0, 1), self._first_state(seed))[0].transpose(0, 1)
         # A CPU compiles and keeps a bfloat16 kernel for each shape. So texts run in groups of like length, each as
         # long as its longest, and the states past a text's end go unread.
         lengths, order = real.sum(1).sort(descending=True)

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from vqa_enrich.errors import UserError, some_of
 from vqa_enrich.plugins import registered
-from vqa_enrich.pretrained import PretrainedModel, quiet_transformers
+from vqa_enrich.pretrained import PretrainedModel, fetching, quiet_transformers
 from vqa_enrich.vision.backbones import Backbone, pooled_and_map
 from vqa_enrich.vision.images import PixelReader
 from vqa_enrich.vision.settings import EncoderSettings
@@ -38,6 +38,11 @@ def family_of(source: PretrainedModel, name: str | None) -> EncoderFamily:
     if name:
         return registered(name, EncoderFamily)(source)
     config = json.loads(source.config_file.read_bytes())
+    if config.get("model_type") == "siglip2":
+        raise UserError(
+            f"{source.name} is a NaFlex encoder, which reads photos in their own shape. Set encoder.name to one of a "
+            "fixed size, such as google/siglip2-base-patch16-384."
+        )
     family = Timm if "pretrained_cfg" in config else Siglip if config.get("model_type") == "siglip" else Transformers
     return family(source)
 
@@ -51,7 +56,8 @@ class Timm(EncoderFamily):
         source, size, stage = self.source, settings.image_size, settings.stage
         address = f"local-dir:{source.name}" if source.is_local else f"hf-hub:{source.name}@{source.revision}"
         options = {"num_classes": 0} if stage is None else {"features_only": True, "out_indices": (stage,)}
-        model = timm.create_model(address, pretrained=True, **options)
+        with fetching(source.name):
+            model = timm.create_model(address, pretrained=True, **options)
         inputs = timm.data.resolve_model_data_config(model)
         if size and hasattr(model, "set_input_size"):
             model.set_input_size(img_size=(size, size))
@@ -77,14 +83,11 @@ class Transformers(EncoderFamily):
         source, size, stage = self.source, settings.image_size, settings.stage
         if stage is not None:
             raise UserError(f"encoder.stage is for timm models, and {source.name} is not one. Set it to null.")
-        pin = source.transformers_options
         with quiet_transformers():
-            processor = AutoImageProcessor.from_pretrained(source.name, **pin)
-            config = AutoConfig.from_pretrained(source.name, **pin)
+            processor = source.load(AutoImageProcessor)
+            config = source.load(AutoConfig)
             config = getattr(config, "vision_config", config)  # the image tower of an image-text model
-            model, report = AutoModel.from_pretrained(
-                source.name, config=config, dtype=dtype, output_loading_info=True, **pin
-            )
+            model, report = source.load(AutoModel, config=config, dtype=dtype, output_loading_info=True)
         # A classifier's checkpoint has no pooler, and we take its class token instead.
         if untrained := [name for name in report["missing_keys"] if not name.startswith("pooler.")]:
             raise ValueError(f"it has no weights for {some_of(untrained)}")
