@@ -9,6 +9,8 @@ INSTALLED := .venv/.installed
 KNOWLEDGE_INSTALLED := .venv/.knowledge-installed
 SERVE_INSTALLED := .venv/.serve-installed
 DEV_INSTALLED := .venv/.dev-installed
+TORCH_INSTALLED := $(if $(TORCH),.venv/.torch-$(TORCH))
+TORCH_INDEX ?= https://download.pytorch.org/whl
 
 # Quoted, so that a path with a space or a quote in it stays one path.
 option = $(if $(2),$(1)='$(subst ','\'',$(2))')
@@ -29,7 +31,7 @@ help: ## List the targets
 	@echo
 	@echo '  Both train targets take RECIPE=default DATA=data PHOTOS=10000 IMAGES=photos VAL=val.csv TEST=test.csv FROM=model.ckpt HOLDOUT=ids.txt DEVICES=8 WANDB=1 ARGS="--trainer.max_epochs=3"'
 
-install: $(INSTALLED) ## Install vqa-enrich into .venv
+install: $(INSTALLED) ## Install vqa-enrich into .venv. TORCH=cpu or TORCH=cu126 picks the build of torch
 
 knowledge: $(KNOWLEDGE_INSTALLED) ## Add what knowledge needs: pyserini, Java 21 and gensim
 	@$(BIN)/python -m vqa_enrich.knowledge.requirements
@@ -77,22 +79,28 @@ lint: $(DEV_INSTALLED) ## Check style, types and the direction of imports
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
-$(INSTALLED): pyproject.toml | $(BIN)/pip
+# Later installs keep the torch that they find.
+.venv/.torch-%: | $(BIN)/pip
+	@$(BIN)/pip install --force-reinstall --index-url "$(TORCH_INDEX)/$*" torch torchvision >&2
+	@rm -f .venv/.torch-*
+	@touch $@
+
+$(INSTALLED): pyproject.toml | $(BIN)/pip $(TORCH_INSTALLED)
 	@echo "Installing into .venv, which takes a few minutes" >&2
 	@$(BIN)/pip install --editable . >&2
 	@touch $@
 
-$(KNOWLEDGE_INSTALLED): pyproject.toml | $(BIN)/pip
+$(KNOWLEDGE_INSTALLED): pyproject.toml | $(BIN)/pip $(TORCH_INSTALLED)
 	@echo "Installing into .venv with the knowledge extra, which takes a few minutes" >&2
 	@$(BIN)/pip install --editable ".[knowledge]" >&2
 	@touch $@ $(INSTALLED)
 
-$(SERVE_INSTALLED): pyproject.toml | $(BIN)/pip
+$(SERVE_INSTALLED): pyproject.toml | $(BIN)/pip $(TORCH_INSTALLED)
 	@echo "Installing into .venv with the serve extra, which takes a few minutes" >&2
 	@$(BIN)/pip install --editable ".[serve]" >&2
 	@touch $@ $(INSTALLED)
 
-$(DEV_INSTALLED): pyproject.toml | $(BIN)/pip
+$(DEV_INSTALLED): pyproject.toml | $(BIN)/pip $(TORCH_INSTALLED)
 	@echo "Installing into .venv with the development tools, which takes a few minutes" >&2
 	@$(BIN)/pip install --editable ".[dev]" >&2
 	@touch $@ $(INSTALLED) $(KNOWLEDGE_INSTALLED) $(SERVE_INSTALLED)

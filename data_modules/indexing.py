@@ -55,10 +55,11 @@ def build_index(sources: Sequence[Path], folder: Path, vectors: str = "doc2vec",
                 sample = partial(_texts, articles, every=math.ceil(kept / _DOC2VEC_SAMPLE))
                 encoder = pretrained or Doc2VecEncoder(sample, epochs)
                 _write_vectors(staged / VECTORS, encoder, _texts(articles), kept)
-                if (written := lucene.reply()) != kept:
+                written, version = lucene.reply()
+                if written != kept:
                     raise UserError(f"Lucene took {written:,} of the {kept:,} articles. Check that the disk has room.")
             fingerprint = digest(file_digest(path).encode() for path in (articles, staged / VECTORS))
-            manifest = IndexManifest(FORMAT_VERSION, fingerprint, kept, dropped, vectors, encoder.width)
+            manifest = IndexManifest(FORMAT_VERSION, fingerprint, kept, dropped, vectors, encoder.width, version)
             (staged / MANIFEST).write_bytes(msgspec.json.format(msgspec.json.encode(manifest)))
             staged.rename(folder)
     except (OSError, sqlite3.OperationalError) as error:

@@ -10,7 +10,7 @@
 #SBATCH --time=04:00:00
 #SBATCH --requeue
 #SBATCH --open-mode=append
-# Two minutes before the time limit, the run saves and stops.
+# Two minutes before the time limit, the run saves and stops, and the job goes back into the queue.
 #SBATCH --signal=TERM@120
 
 # On a disk that the nodes share, all devices fill one cache together.
@@ -19,3 +19,8 @@ export VQA_ENRICH_CACHE="${VQA_ENRICH_CACHE:-$PWD/runs/cache}"
 # A requeued job keeps its id, and so goes on in its folder. RUN names the folder of an earlier job instead.
 srun .venv/bin/vqa-enrich fit --config conf/vqa/default.yaml --resume "${RUN:-runs/job-$SLURM_JOB_ID}" \
     --trainer.num_nodes="$SLURM_NNODES" --trainer.devices="$SLURM_NTASKS_PER_NODE" "$@"
+status=$?
+
+# --requeue covers pre-emption, and not the time limit. `scancel` ends this script before it gets here.
+if [ "$status" -eq 143 ]; then scontrol requeue "$SLURM_JOB_ID"; fi
+exit "$status"

@@ -17,7 +17,7 @@ def gpu_fault() -> str:
             cause = f"it has no code for a {torch.cuda.get_device_name()}. Install"
         else:
             return ""
-    return f"This build of torch can't use the GPU: {cause} a build for CUDA 12, as PyTorch's own install page shows."
+    return f"This build of torch can't use the GPU: {cause} a build for CUDA 12: `make install TORCH=cu126`."
 
 
 def _has_kernels_for(capability: tuple[int, int]) -> bool:

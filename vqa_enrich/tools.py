@@ -8,9 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import platformdirs
-from filelock import FileLock
 
 from vqa_enrich.errors import UserError, first_line
+from vqa_enrich.locks import lock_of
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +26,7 @@ def fetched(name: str, package: str, member: str, remedy: str) -> Path:
         return folder
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(folder.parent / f"{name}.lock"), tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+        with lock_of(folder.parent / f"{name}.lock"), tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
             if not folder.is_dir():
                 log.info("Fetching %s into %s", name, folder.parent)
                 with ThreadPoolExecutor(1) as thread:  # a notebook's thread already runs an event loop

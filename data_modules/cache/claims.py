@@ -8,7 +8,9 @@ from collections.abc import Generator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import Timeout
+
+from vqa_enrich.locks import lock_of
 
 _MOST_LOCKS = 64  # each is an open file
 
@@ -18,7 +20,7 @@ def claim_shards(folder: Path, shards: Mapping[int, Sequence[str]], enough: int)
 
     Shards that others hold come last. The caller must check what is left to do of the keys that it is given.
     """
-    waiting = {shard: FileLock(folder / str(shard)) for shard in sorted(shards)}
+    waiting = {shard: lock_of(folder / str(shard)) for shard in sorted(shards)}
     while waiting:
         with ExitStack() as held:
             claimed: list[int] = []

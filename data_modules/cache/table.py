@@ -106,7 +106,8 @@ class Table:
             return
         segment = self._new_segment()
         claims = claim_shards(self.folder / "claims", shards, _BATCHES_A_CLAIM * batch_size)
-        quiet = os.environ.get("LOCAL_RANK", "0") != "0"  # a bar counts the others' shards too, so one a node will do
+        # A bar counts the others' shards too, so one a node will do.
+        quiet = os.environ.get("LOCAL_RANK", os.environ.get("SLURM_LOCALID", "0")) != "0"
         with closing(claims), tqdm(desc=label, total=sum(map(len, shards.values())), disable=quiet) as bar:
             while claimed := _next_claim(claims, self.folder):
                 self.refresh()

@@ -13,11 +13,11 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 import requests
-from filelock import FileLock
 from tqdm import tqdm
 
 from data_modules.downloads.files import DataFile
 from vqa_enrich.errors import UserError, first_line
+from vqa_enrich.locks import lock_of
 from vqa_enrich.sizes import readable_size
 
 log = logging.getLogger(__name__)
@@ -53,7 +53,7 @@ def provide(root: Path, files: Iterable[DataFile], download: bool = True, mirror
     try:
         _state_size(root, absent)
         root.mkdir(parents=True, exist_ok=True)
-        with FileLock(root / ".download.lock"):
+        with lock_of(root / ".download.lock"):
             for file in _zips_of_missing(root, files, mirror):  # another run may have held the lock
                 if file.path.exists():
                     _unpack(file, file.path)

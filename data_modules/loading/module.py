@@ -150,7 +150,7 @@ class SplitLoaders[Item: (str, Question)](LightningDataModule, ABC):
     def _loader_options(self) -> dict[str, Any]:
         on_gpu, workers = self.preprocessor.device.type == "cuda", self.workers
         if workers is None:
-            workers = min(4, suggested_max_num_workers(self.trainer.num_devices if self.trainer else 1)) * on_gpu
+            workers = usual_workers(self.trainer.num_devices if self.trainer else 1) * on_gpu
         return {
             "batch_size": None,
             "num_workers": workers,
@@ -189,6 +189,12 @@ class GivenSplits(SplitLoaders[Any]):
 
     def splits_for(self, stage: str) -> list[SplitName]:
         return ["train"] if stage == "fit" else ["val"]
+
+
+def usual_workers(devices: int) -> int:
+    """Ranks share a node's cores, unless `srun` has given each task its own."""
+    has_own_cores = {"SLURM_LOCALID", "SLURM_CPUS_PER_TASK"} <= os.environ.keys() and "LOCAL_RANK" not in os.environ
+    return min(4, suggested_max_num_workers(1 if has_own_cores else devices))
 
 
 def run_seed() -> int:

@@ -7,8 +7,6 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
-
 from data_modules.base import PhotoDataModule
 from data_modules.vqa import VQADataModule
 from lightning_app.recipes import data_config, default_recipe
@@ -16,6 +14,7 @@ from lightning_app.runs.trainers import Trainers
 from lightning_app.training.ranks import environment_of_a_new_run
 from vqa_enrich.digests import digest
 from vqa_enrich.errors import UserError
+from vqa_enrich.locks import lock_of
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +26,7 @@ def default_captioner(runs: Path, data: PhotoDataModule[Any], recipe: str | None
     link, dataset = runs / LINK, "coco" if isinstance(data, VQADataModule) else "flickr8k"
     if not link.exists():
         data.prepare("fit")  # a fault in the VQA files must not wait for the captioner
-        with FileLock(runs / ".captioner.lock"):  # one of the ranks or agents trains it, and the others wait
+        with lock_of(runs / ".captioner.lock"):  # one of the ranks or agents trains it, and the others wait
             if not link.exists():
                 log.info(
                     "There is no %s, so a captioner is trained on %s first",

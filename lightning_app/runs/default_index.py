@@ -4,13 +4,12 @@ import logging
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
-
 from data_modules.base import PhotoDataModule
 from data_modules.downloads.fetching import provide
 from data_modules.downloads.files import DBPEDIA_ABSTRACTS, DBPEDIA_TYPES
 from data_modules.formats.abstracts import files_in
 from data_modules.indexing import build_index, require_indexing_tools
+from vqa_enrich.locks import lock_of
 
 log = logging.getLogger(__name__)
 
@@ -18,7 +17,7 @@ log = logging.getLogger(__name__)
 def default_index(runs: Path, data: PhotoDataModule[Any]) -> Path:
     """The index among the runs. If there is none, one is built from the data root's knowledge/, or from DBpedia."""
     folder, sources = runs / "index", data.root / "knowledge"
-    with FileLock(runs / ".index.lock"):
+    with lock_of(runs / ".index.lock"):
         if not folder.exists():
             require_indexing_tools()
             data.prepare("fit")  # a fault in the VQA files must not wait for the index

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
 from lightning_app.output.saving import replace_file
 from vqa_enrich.errors import UserError
+from vqa_enrich.locks import LEASE_SECONDS, has_flock, lock_of
 
 CONFIG, SCORES = "config.yaml", "scores.json"  # in a run's folder
 _LOCK = ".lock"
@@ -58,7 +59,8 @@ def claim_folder(runs: Path, name: str | None, label: str) -> Path:
 def locked_folder(folder: Path, wait: bool = False) -> Iterator[None]:
     """Makes the folder if need be, and keeps other processes from working in it."""
     try:
-        lock = FileLock(folder / _LOCK).acquire(timeout=-1 if wait else _SECONDS_TO_DIE)
+        patience = _SECONDS_TO_DIE + (0 if has_flock(folder) else LEASE_SECONDS)
+        lock = lock_of(folder / _LOCK).acquire(timeout=-1 if wait else patience)
     except Timeout as error:
         raise UserError(f"Another process is working in {folder}. Wait for it, or stop it.") from error
     except OSError as error:

@@ -1,7 +1,10 @@
+import errno
 import os
 import pickle
 import re
 import shutil
+import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -13,6 +16,7 @@ from data_modules.cache.disk import DiskCache
 from data_modules.cache.identities import content_digests
 from data_modules.cache.table import Table
 from tests.processes import same_weights, weights_in
+from vqa_enrich import locks
 from vqa_enrich.errors import UserError
 from vqa_enrich.inputs.photos import PhotoFiles
 from vqa_enrich.vision.encoder import FrozenEncoder
@@ -157,3 +161,21 @@ def test_anothers_values_are_found_where_stat_is_stale_as_on_nfs(cold_cache, mon
     monkeypatch.setattr(os, "stat", lambda *a, **k: os.stat_result((*stat(*a, **k)[:6], 0, 0, 0, 0)))
     ours.refresh()
     assert ours["key"] == b"value"
+
+
+def test_without_flock_a_live_holder_keeps_its_lock_and_another_hosts_dead_one_does_not(tmp_path, monkeypatch):
+    def refuse(*_):
+        raise OSError(errno.ENOSYS, "no flock")
+
+    monkeypatch.setattr("fcntl.flock", refuse)
+    monkeypatch.setattr(locks, "LEASE_SECONDS", 2)
+    hold = "import filelock, socket, sys; socket.gethostname = lambda: 'other-node'; "
+    hold += "lease = filelock.SoftFileLease(sys.argv[1], lease_duration=2); lease.acquire(); print(flush=True); input()"
+    with subprocess.Popen([sys.executable, "-c", hold, tmp_path / "lock"], stdin=-1, stdout=-1) as holder:
+        holder.stdout.readline()
+        with pytest.raises(TimeoutError):
+            locks.lock_of(tmp_path / "lock").acquire(timeout=3)
+        holder.kill()
+    assert (tmp_path / "lock").exists()
+    with locks.lock_of(tmp_path / "lock").acquire(timeout=60) as lock:
+        assert lock.is_locked

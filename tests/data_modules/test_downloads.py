@@ -211,7 +211,8 @@ def test_a_knowledge_fit_fetches_dbpedia_and_resumes_a_broken_download(fit, serv
     server.cut_after = 70_000
     fit("vqa1", *options).ok()
     assert server.requests[-1] == ("GET", "long_abstracts_en.ttl.bz2", "bytes=65536-")
-    assert json.loads((tmp_path / "runs/index/index.json").read_text()).items() > {"articles": 1, "dropped": 1}.items()
+    manifest = json.loads((tmp_path / "runs/index/index.json").read_text())
+    assert (manifest["articles"], manifest["dropped"]) == (1, 1) and re.fullmatch(r"\d+\.\d+\.\d+", manifest["lucene"])
 
 
 def test_a_run_on_some_photos_fetches_those_alone(fit, download, server, root, tmp_path, monkeypatch):

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from data_modules.loading.module import usual_workers
 from data_modules.synthetic.files import write_scenes
 from lightning_app.recipes import CONF, data_config
 from tests.processes import PATIENCE, free_port, logged, note_images_read, places, same_weights, weights_in
@@ -96,3 +97,22 @@ def test_make_trains_on_two_devices_and_a_refusal_stays_short(fit_args, root, tm
     assert run.returncode == 0 and "6/6" in run.stderr and run.stdout.count("Best checkpoint") == 1, run.stderr
     refused = make(f"--data.root={tmp_path / 'absent'}")
     assert refused.stderr.count("error: ") == 1 and "Traceback" not in refused.stderr, refused.stderr
+
+
+def test_a_slurm_task_uses_all_the_cores_that_it_is_bound_to(monkeypatch):
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: set(range(5)))
+    monkeypatch.delenv("LOCAL_RANK", raising=False)
+    assert usual_workers(8) == 1
+    for name in ("SLURM_LOCALID", "SLURM_CPUS_PER_TASK"):
+        monkeypatch.setenv(name, "5")
+    assert usual_workers(8) == 4
+
+
+@pytest.mark.parametrize(("status", "printed"), [(143, "requeue 7\n"), (0, ""), (2, "")])
+def test_the_slurm_script_goes_back_into_the_queue_at_its_time_limit(tmp_path, status, printed):
+    for name, line in {"srun": f"exit {status}", "scontrol": 'echo "$@"'}.items():
+        (tmp_path / name).write_text(f"#!/bin/sh\n{line}\n")
+        (tmp_path / name).chmod(0o755)
+    script, job = CONF.parent / "examples/slurm.sbatch", {"PATH": str(tmp_path), "SLURM_JOB_ID": "7"}
+    done = subprocess.run(["/bin/sh", script], env=job, capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (status, printed)

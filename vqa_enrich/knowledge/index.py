@@ -24,6 +24,7 @@ class IndexManifest(msgspec.Struct, frozen=True):
     dropped: int
     vectors: str  # "doc2vec", or the sentence encoder's name
     width: int
+    lucene: str = ""  # the version that wrote it, which older ones may be unable to read. Early indexes don't say.
 
 
 class Hit(NamedTuple):

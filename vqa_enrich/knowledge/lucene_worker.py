@@ -1,6 +1,6 @@
 """The only code that runs beside a JVM. `lucene.py` starts it as a process of its own.
 
-    write INDEX ARTICLES   Indexes a JSON Lines file of articles, and replies with their number.
+    write INDEX ARTICLES   Indexes a JSON Lines file of articles, and replies with their number and Lucene's version.
     search INDEX           Replies to each line [nouns, count] with a line of the best [row, title] pairs.
 
 An article has three fields. `name` is its whole title as one word, so that "fire hydrant" prefers the article
@@ -22,7 +22,7 @@ def as_name(text: str) -> str:
     return "".join(filter(str.isalnum, text))
 
 
-def write(index: str, articles: str) -> Iterator[int]:
+def write(index: str, articles: str) -> Iterator[tuple[int, str]]:
     from pyserini.pyclass import autoclass  # importing pyserini.index would call GitHub
 
     make_indexer = autoclass("io.anserini.index.SimpleIndexer")
@@ -38,7 +38,7 @@ def write(index: str, articles: str) -> Iterator[int]:
             indexer = make_indexer(options + ["-append"] * (row > 0))
             row, written = row + len(batch), written + indexer.addRawDocuments(batch)
             indexer.close()
-    yield written
+    yield written, autoclass("org.apache.lucene.util.Version").LATEST.toString()
 
 
 def search(index: str) -> Iterator[list[tuple[int, str]]]:
