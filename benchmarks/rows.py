@@ -88,7 +88,7 @@ ROWS = [
     Row("flickr8k_transformer", "flickr8k", "transformer"),
     Row("flickr8k_default", "flickr8k", "default"),
     *(
-        Row(f"flickr8k_400_{name}", "flickr8k", name, ("--data.photos=400",), table="large")
+        Row(f"flickr8k_200_{name}", "flickr8k", name, ("--data.photos=200", "--data.train_on_val=true"), table="large")
         for name in ("default", "large")
     ),
     Row("coco_default", "coco", "default", ("--model.optimization.grounding_rate=1", MAY_REPEAT)),
