@@ -1,4 +1,4 @@
-# The default on SigLIP 2 large, for a GPU. A captioner of captioner/large shares its features.
+# The default on SigLIP 2 large, for a GPU. Encoding takes about five times as long, and the cache 133 kB a photo.
 base: vqa/default.yaml
 model:
   init_args:
