@@ -172,15 +172,16 @@ class PhotoDataModule[Item: (str, Question)](SplitLoaders[Item]):
             raise faults[0]
         for fault in faults:
             log.warning("Skipped, in the %s split: %s", name, fault)
-        intact = [place for place, look in enumerate(looks) if isinstance(look, bytes)]
-        identities = [
-            Identity(digest, photo.public_name, look if self.match_looks else None)
-            for (photo, _), digest, look in zip(examples, digests, looks, strict=True)
-            if isinstance(look, bytes)
-        ]
+        intact, skipped, identities = [], [], []
+        for example, digest, look in zip(examples, digests, looks, strict=True):
+            if isinstance(look, BadPhoto):
+                skipped.append(example)
+            else:
+                intact.append(example)
+                identities.append(Identity(digest, example.photo.public_name, look if self.match_looks else None))
         groups = [self._groups.setdefault(identity.digest, len(self._groups)) for identity in identities]
-        split = Split(name, [examples[place] for place in intact], identities, groups, self.origin)
-        split.skipped = [example for example, look in zip(examples, looks, strict=True) if isinstance(look, BadPhoto)]
+        split = Split(name, intact, identities, groups, self.origin)
+        split.skipped = skipped
         return split
 
     def _parts_of(self, name: SplitName) -> Sequence[SplitName]:

@@ -74,5 +74,7 @@ class PublicDataModule[Item: (str, Question)](PhotoDataModule[Item]):
 
     def _fetches_singly(self, name: SplitName) -> bool:
         images = self.files()[name].images
-        is_here = any(images.path(self.root).glob("*")) or (self.root / images.folder / Path(images.url).name).exists()
-        return self._is_sampled(name) and bool(images.photos_url) and not is_here
+        if not (self._is_sampled(name) and images.photos_url):
+            return False
+        whole_zip = self.root / images.folder / Path(images.url).name
+        return not (any(images.path(self.root).glob("*")) or whole_zip.exists())

@@ -14,6 +14,10 @@ PHOTO_SUFFIXES = {
 _SYSTEM_FOLDERS = {"__MACOSX", "$RECYCLE.BIN", "System Volume Information", "@eaDir"}
 
 
+def is_photo_name(name: str) -> bool:
+    return name.lower().endswith(tuple(PHOTO_SUFFIXES))
+
+
 def visible_files(folder: Path) -> list[Path]:
     """Those in the folder and its subfolders, in order, except hidden ones."""
     found = []

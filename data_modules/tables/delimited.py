@@ -8,7 +8,7 @@ from pathlib import Path
 
 from data_modules.tables.headings import Headings
 from data_modules.tables.rows import MOST_LINES_ABOVE_HEADER, Row, rows_under
-from vqa_enrich.folders import PHOTO_SUFFIXES
+from vqa_enrich.folders import is_photo_name
 
 _SEPARATORS = "\t,;|"
 _NUMBERED_CAPTION = re.compile(r'\s*"?([^\t,;#"]+)#\d+"?(?:[\s,;](.*))?')
@@ -40,7 +40,7 @@ def delimited_rows(path: Path, lines: list[str], headings: Headings, unheaded: S
 def _first_numbered_caption(lines: list[str]) -> int | None:
     """Its line, which may have a title above it."""
     found = enumerate(map(_NUMBERED_CAPTION.fullmatch, (line[:500] for line in lines[:MOST_LINES_ABOVE_HEADER])))
-    return next((i for i, match in found if match and match[1].lower().endswith(tuple(PHOTO_SUFFIXES))), None)
+    return next((i for i, match in found if match and is_photo_name(match[1])), None)
 
 
 def _numbered_captions(lines: list[str], first: int) -> Iterator[Row]:
@@ -90,8 +90,8 @@ def _records(lines: list[str], first: int, separator: str, columns: int) -> Iter
 
 def _are_rows(lines: list[str], separator: str, columns: int) -> bool:
     """Whether quotes join several rows: the first line and another each name a photo, or all have every column."""
-    rows, suffixes = [line.split(separator) for line in lines if line.strip()], tuple(PHOTO_SUFFIXES)
-    first, *later = (any(cell.strip(' "').lower().endswith(suffixes) for cell in cells) for cells in rows)
+    rows = [line.split(separator) for line in lines if line.strip()]
+    first, *later = (any(is_photo_name(cell.strip(' "')) for cell in cells) for cells in rows)
     return any(later) if first else min(map(len, rows)) >= max(2, columns)
 
 

@@ -10,7 +10,7 @@ import msgspec
 from data_modules.formats.coco import caption_records
 from data_modules.tables.rows import SPLITS
 from vqa_enrich.errors import UserError, first_line, some_of
-from vqa_enrich.folders import PHOTO_SUFFIXES
+from vqa_enrich.folders import is_photo_name
 
 Record = tuple[str, Any]  # its place, for messages, and its content
 
@@ -68,11 +68,7 @@ def _first(rows: Any) -> dict[str, Any] | None:
 
 
 def _may_be_an_id(key: str) -> bool:
-    return _is_photo(key) or any(map(str.isdigit, key))
-
-
-def _is_photo(key: str) -> bool:
-    return key.lower().endswith(tuple(PHOTO_SUFFIXES))
+    return is_photo_name(key) or any(map(str.isdigit, key))
 
 
 def _listed(rows: list[Any] | dict[str, Any]) -> Iterator[Record]:
@@ -82,7 +78,7 @@ def _listed(rows: list[Any] | dict[str, Any]) -> Iterator[Record]:
     for key, value in rows.items():
         if isinstance(value, dict) or _first(value):  # a bare id may be the question's, so only the user can say
             row = value if isinstance(value, dict) else {"rows": value}
-            yield f"entry {key}", {"image" if _is_photo(key) else "key": key} | row
+            yield f"entry {key}", {"image" if is_photo_name(key) else "key": key} | row
         else:
             yield f"entry {key}", {"image": key, "caption": value}
 

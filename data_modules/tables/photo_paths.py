@@ -13,7 +13,7 @@ from pathlib import Path
 from data_modules.cache.places import unpacked_photos
 from data_modules.formats.image_lists import plain_id
 from vqa_enrich.errors import UserError, some_of
-from vqa_enrich.folders import PHOTO_SUFFIXES
+from vqa_enrich.folders import PHOTO_SUFFIXES, is_photo_name
 
 log = logging.getLogger(__name__)
 
@@ -60,7 +60,7 @@ class PhotoFinder:
     def _by_id(self, folder: Path) -> dict[str, list[str]]:
         photos = defaultdict[str, list[str]](list)
         for name, spellings in self._listing(folder).items():
-            if name.endswith(tuple(PHOTO_SUFFIXES)):
+            if is_photo_name(name):
                 photos[plain_id(name)] += spellings
         return photos
 

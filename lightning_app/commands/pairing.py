@@ -14,7 +14,7 @@ from data_modules.tables.row_items import BadRow, captions_of, image_of, lists_a
 from data_modules.tables.rows import Row, list_faults
 from lightning_app.output.lines import one_line, without_guard
 from vqa_enrich.errors import UserError, some_of
-from vqa_enrich.folders import PHOTO_SUFFIXES
+from vqa_enrich.folders import is_photo_name
 
 
 class Truth(NamedTuple):
@@ -123,7 +123,7 @@ def _names_of(table: Path, rows: Sequence[Row]) -> Callable[[Row], str]:
 
 def _ending(name: str) -> tuple[str, ...]:
     *folders, file = parts_of(name) or [""]
-    return *folders, file if file.endswith(tuple(PHOTO_SUFFIXES)) else plain_id(file)
+    return *folders, file if is_photo_name(file) else plain_id(file)
 
 
 def _require_one_answer(row: Row) -> None:
