@@ -87,6 +87,10 @@ ROWS = [
     Row("flickr8k_vit_bert", "flickr8k", "vit_bert", ("--trainer.max_epochs=4",)),
     Row("flickr8k_transformer", "flickr8k", "transformer"),
     Row("flickr8k_default", "flickr8k", "default"),
+    *(
+        Row(f"flickr8k_300_{name}", "flickr8k", name, ("--data.photos=300",), table="large")
+        for name in ("default", "large")
+    ),
     Row("coco_default", "coco", "default", ("--model.optimization.grounding_rate=1", MAY_REPEAT)),
     Row("coco_transformer", "coco", "transformer"),
     Row("coco_transformer_on_vgg", "coco", "transformer", VGG),
