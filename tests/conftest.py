@@ -9,6 +9,7 @@ from pathlib import Path
 
 # These are read on import. Tiny models gain nothing from threads, and the tests run side by side.
 os.environ.update(HF_HUB_OFFLINE="1", OMP_NUM_THREADS="1", WANDB_MODE="offline", WANDB_ERROR_REPORTING="false")
+os.environ.update(HF_HUB_ETAG_TIMEOUT="10", HF_HUB_DOWNLOAD_TIMEOUT="10")  # the machine's are for its own network
 os.environ["HF_HUB_CACHE"] = str(Path(__file__).parent / "released/format_1/hub")
 
 import pytest

@@ -1,8 +1,8 @@
-"""`serve` in a process of its own, and a reverse proxy in front of it."""
+"""`serve` in a process of its own, a reverse proxy in front of it, and stand-ins for other hosts."""
 
 import http.client
 import threading
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import NamedTuple
@@ -26,11 +26,31 @@ class Server(NamedTuple):
         return requests.post(f"{address}/api/{route}", {"question": questions}, files=files, **options)
 
 
+class QuietHandler(BaseHTTPRequestHandler):
+    """Prints nothing, since tests read the standard error that it shares with the command."""
+
+    def handle(self):
+        with suppress(ConnectionError):  # a client may hang up once it has seen the status
+            super().handle()
+
+    def log_message(self, *_):
+        pass
+
+
+@contextmanager
+def on_loopback(handler):
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        server.url = f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.shutdown()
+
+
 @contextmanager
 def reverse_proxy(port, folder, keeps_host):
     """Passes what is under the folder on to that port. Gives its own port."""
 
-    class Handler(BaseHTTPRequestHandler):
+    class Handler(QuietHandler):
         def do_GET(self):
             if not self.path.startswith(f"{folder}/"):
                 return self.send_error(404)
@@ -48,10 +68,5 @@ def reverse_proxy(port, folder, keeps_host):
 
         do_POST = do_GET
 
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as proxy:
-        threading.Thread(target=proxy.serve_forever, daemon=True).start()
+    with on_loopback(Handler) as proxy:
         yield proxy.server_port
-        proxy.shutdown()

@@ -4,12 +4,12 @@ import json
 import random
 import re
 import socket
-import threading
 import zipfile
 from collections import defaultdict
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+
+from tests.servers import QuietHandler, on_loopback
 
 FLICKR8K = "https://github.com/jbrownlee/Datasets/releases/download/Flickr8k/"
 COCO, VQA = "http://images.cocodataset.org/", "https://s3.amazonaws.com/cvmlp/vqa/mscoco/vqa/"
@@ -55,7 +55,7 @@ def tree(folder):
     return {str(p.relative_to(folder)): p.read_bytes() for p in folder.rglob("*") if p.is_file() and p.name[0] != "."}
 
 
-class Mirror(BaseHTTPRequestHandler):
+class Mirror(QuietHandler):
     def do_HEAD(self):
         self.server.requests.append((self.command, self.path[1:], self.headers["Range"]))
         if (content := self.server.zips.get(self.path[1:])) is None:
@@ -74,9 +74,6 @@ class Mirror(BaseHTTPRequestHandler):
     def close_request(self):
         self.connection.shutdown(socket.SHUT_RDWR)
 
-    def log_message(self, *_):
-        pass
-
 
 @pytest.fixture
 def pauses(monkeypatch):
@@ -93,14 +90,11 @@ def server(root, pauses):
             for file in path.iterdir() if path.is_dir() else [path]:
                 contents[url.split("/")[-1]][str(file.relative_to(root / folder))] = file.read_bytes()
     contents["Flickr8k_Dataset.zip"]["__MACOSX/junk"] = random.randbytes(200_000)
-    with ThreadingHTTPServer(("127.0.0.1", 0), Mirror) as httpd:
+    with on_loopback(Mirror) as httpd:
         httpd.zips = {name: zipped(files) for name, files in contents.items()}
         httpd.requests, httpd.cut_after, httpd.ranges = [], None, True
         httpd.faults = {"HEAD": [], "GET": []}  # statuses to give first, each with a web page. 0 drops the line.
-        httpd.url = f"http://127.0.0.1:{httpd.server_port}"
-        threading.Thread(target=httpd.serve_forever, args=(0.01,)).start()
         yield httpd
-        httpd.shutdown()
 
 
 @pytest.fixture

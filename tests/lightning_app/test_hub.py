@@ -2,8 +2,6 @@
 
 import hashlib
 import json
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote, urlsplit
 
 import pytest
@@ -11,13 +9,14 @@ from huggingface_hub import constants
 from transformers import AutoModel
 
 import vqa_enrich
+from tests.servers import QuietHandler, on_loopback
 from vqa_enrich.pretrained import find_pretrained, load_text_model, load_tokenizer
 
 COMMIT = "c0" * 20
 QUESTION = "What color is the circle?"
 
 
-class Hub(BaseHTTPRequestHandler):
+class Hub(QuietHandler):
     def do_HEAD(self):
         path, files = unquote(urlsplit(self.path).path), self.server.files
         self.server.requests.append(path)
@@ -50,9 +49,6 @@ class Hub(BaseHTTPRequestHandler):
     def do_GET(self):
         self.wfile.write((self.do_HEAD() or b"")[: self.server.cut_after if ".safetensors" in self.path else None])
 
-    def log_message(self, *_):
-        pass
-
 
 def files_of(folder):
     return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
@@ -60,9 +56,8 @@ def files_of(folder):
 
 @pytest.fixture
 def hub(tmp_path, monkeypatch):
-    with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
-        server.cut_after = None
-        server.requests, address = [], f"http://127.0.0.1:{server.server_port}"
+    with on_loopback(Hub) as server:
+        server.cut_after, server.requests, address = None, [], server.url
         monkeypatch.setattr(constants, "ENDPOINT", address)
         monkeypatch.setattr(
             constants, "HUGGINGFACE_CO_URL_TEMPLATE", address + "/{repo_id}/resolve/{revision}/{filename}"
@@ -70,9 +65,7 @@ def hub(tmp_path, monkeypatch):
         monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
         monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
         monkeypatch.chdir(tmp_path)
-        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         yield server
-        server.shutdown()
 
 
 def test_an_export_is_asked_and_trained_on_from_its_hub_id(cli, hub, vqa, own, photos, tmp_path):
