@@ -9,6 +9,7 @@ INSTALLED := .venv/.installed
 KNOWLEDGE_INSTALLED := .venv/.knowledge-installed
 SERVE_INSTALLED := .venv/.serve-installed
 DEV_INSTALLED := .venv/.dev-installed
+BENCH_INSTALLED := .venv/.bench-installed
 TORCH_INSTALLED := $(if $(TORCH),.venv/.torch-$(TORCH))
 TORCH_INDEX ?= https://download.pytorch.org/whl
 
@@ -64,7 +65,7 @@ wandb-agent: $(INSTALLED) ## Run trials of a registered search: ID=entity/projec
 results: knowledge ## Train each recipe that has no current result, and rewrite the tables in docs/results.md
 	@$(BIN)/python -m benchmarks.recipes "$(DATA)" $(ARGS)
 
-bench: $(DEV_INSTALLED) knowledge ## Time each step beside its peer: DATA=data MODEL=runs/vqa.ckpt
+bench: $(BENCH_INSTALLED) knowledge ## Time each step beside its peer: DATA=data MODEL=runs/vqa.ckpt
 	@$(BIN)/python -m benchmarks.speed "$(DATA)" "$(MODEL)" $(ARGS)
 
 test: $(DEV_INSTALLED) knowledge ## Run the tests
@@ -104,3 +105,8 @@ $(DEV_INSTALLED): pyproject.toml | $(BIN)/pip $(TORCH_INSTALLED)
 	@echo "Installing into .venv with the development tools, which takes a few minutes" >&2
 	@$(BIN)/pip install --editable ".[dev]" >&2
 	@touch $@ $(INSTALLED) $(KNOWLEDGE_INSTALLED) $(SERVE_INSTALLED)
+
+# Without its dependencies, OpenVINO has no telemetry.
+$(BENCH_INSTALLED): $(DEV_INSTALLED)
+	@$(BIN)/pip install --no-deps openvino >&2
+	@touch $@

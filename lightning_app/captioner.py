@@ -93,7 +93,10 @@ class CaptionerModule(TaskModule):
 
     def collect_scores(self) -> tuple[dict[str, float], list[CaptionRow]]:
         rows = sorted(self.rows.compute(), key=lambda row: row.group)
-        scores = flat(caption_scores(*zip(*((row.caption, row.truths, row.group) for row in rows), strict=True)))
+        scores = {}
+        if self.trainer.is_global_zero:  # COCO's take gigabytes, which each rank of a node would need at once
+            scores = flat(caption_scores(*zip(*((row.caption, row.truths, row.group) for row in rows), strict=True)))
+        scores = self.trainer.strategy.broadcast(scores)
         scores |= {name: float(value) for name, value in self.token_accuracy.compute().items()}
         self.rows.reset()
         self.token_accuracy.reset()

@@ -31,7 +31,7 @@ _COMMANDS = (
 
 def run() -> None:
     """The whole process."""
-    tune_memory()
+    tune_memory(for_training=sys.argv[1:2] == ["fit"])
     status = main()
     if "triton" not in sys.modules:  # which would report all that is left as leaked
         gc.freeze()  # spares the exit a last search for garbage

@@ -15,6 +15,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import NamedTuple
 
+import pytest
 import torch
 from lightning import Callback
 from lightning.pytorch.strategies import DDPStrategy
@@ -35,6 +36,7 @@ _CONTEXT.set_forkserver_preload(
     + [f"transformers.models.{name}.modeling_{name}" for name in ("auto", "bert", "siglip", "vit")]
 )
 PATIENCE = 240  # seconds
+needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 
 
 class Outcome(NamedTuple):
@@ -177,6 +179,18 @@ class NaNAt(Callback):
             next(pl_module.parameters()).grad.fill_(torch.inf)
 
 
+class ForbidWaiting(Callback):
+    """From the second step on, torch raises if a forward or backward pass has the host wait for the GPU."""
+
+    def on_train_batch_start(self, trainer, *_):
+        torch.cuda.set_sync_debug_mode("error" if trainer.global_step else "default")
+
+    def on_after_backward(self, *_):
+        torch.cuda.set_sync_debug_mode("default")
+
+    on_exception = on_after_backward
+
+
 class SignalAt(Callback):
     """In the step that STOP_AT names, as in `7 SIGTERM`. A saved config then holds no stop."""
 
@@ -186,6 +200,9 @@ class SignalAt(Callback):
             os.kill(os.getpid(), signal.Signals[name])
             for worker in multiprocessing.active_children() if "STOP_WORKERS" in os.environ else ():
                 subprocess.run(["sh", "-c", f"kill {worker.pid}; sleep 0.5"], check=True)  # from another process
+
+    def on_predict_batch_start(self, trainer, *_):
+        self.on_before_backward(trainer, None, None)
 
 
 SIGNAL_AT = "--trainer.callbacks=tests.processes.SignalAt"

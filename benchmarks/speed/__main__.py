@@ -15,15 +15,16 @@ from pathlib import Path
 import torch
 import transformers
 
-from benchmarks.speed import interfaces, networks, starting, training
+from benchmarks.speed import encoding, interfaces, networks, sizes, starting, training
 from benchmarks.speed.measuring import BFLOAT16, DEVICE, Bench
 from lightning_app.cli.memory import tune_memory
 from vqa_enrich.checkpoints.checkpoint import Checkpoint
 from vqa_enrich.errors import UserError
 
 COMPARISONS = [
-    *(training.vit_bert, networks.search, networks.encoding, networks.modules, training.epochs, networks.scorers),
-    *(starting.cold_start, starting.further_question, starting.help_and_typos),
+    *(encoding.encoding, encoding.avx2, encoding.busy_cores),
+    *(training.vit_bert, training.epochs, networks.search, networks.modules, networks.scorers, networks.vocabulary),
+    *(starting.cold_start, starting.further_question, starting.whole_models, starting.help_and_typos),
 ]
 GROWTHS = [interfaces.commands, interfaces.python, interfaces.http]
 
@@ -43,7 +44,7 @@ def duration(seconds: float) -> str:
 
 
 def main() -> int:
-    names = [part.__name__ for part in (*COMPARISONS, *GROWTHS)]
+    names = [part.__name__ for part in (*COMPARISONS, sizes.sizes, *GROWTHS)]
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("root", type=Path)
     parser.add_argument("model", type=Path)
@@ -70,6 +71,11 @@ def main() -> int:
             missed |= line.speed < line.target
             target = f"{line.target:.2g}x" + (", missed" if line.speed < line.target else "")
             row(line.work, line.peer, duration(line.ours), duration(line.theirs), f"{line.speed:.2f}x", target)
+        if "sizes" in options.parts:
+            header("What", "GB", "Target")
+            for what, gigabytes, most in sizes.sizes(bench):
+                missed |= gigabytes > most
+                row(what, f"{gigabytes:.2f}", f"{most}" + (", missed" if gigabytes > most else ""))
         if growths := [part for part in GROWTHS if part.__name__ in options.parts]:
             header("Work", "Items", "Time", "Peak memory, GB")
         for work, counts, seconds, gigabytes in (growth for part in growths for growth in part(bench)):

@@ -1,22 +1,21 @@
-"""The encoder, beam search, the modules and the scorers, each beside its peer."""
+"""Beam search, the modules, the scorers and a large vocabulary, each beside its peer."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
 import torch
 import transformers
-from PIL import Image
-from torch import Tensor, nn
-from torch.nn.attention import SDPBackend, sdpa_kernel
-from torch.utils.flop_counter import FlopCounterMode
+from torch import Tensor
+from torch.nn.functional import cross_entropy
 from transformers.modeling_outputs import BaseModelOutput
 
 from benchmarks.caption_scores import their_scores
-from benchmarks.speed.measuring import BFLOAT16, DEVICE, Bench, Line, in_turns, mixed_precision, seconds
-from data_modules.cache.disk import DiskCache
+from benchmarks.speed.measuring import DEVICE, Bench, Line, in_turns, mixed_precision, seconds
 from data_modules.cache.identities import content_digests
 from data_modules.flickr8k import Flickr8kDataModule
+from lightning_app.cli.memory import tune_memory
+from vqa_enrich.captioning.captioner import Captioner
 from vqa_enrich.captioning.search import beam_search
 from vqa_enrich.checkpoints.checkpoint import Checkpoint
 from vqa_enrich.inputs.photos import PhotoFiles
@@ -26,46 +25,10 @@ from vqa_enrich.nmn.parts.base import Trace
 from vqa_enrich.preprocessing.questions import QuestionPreprocessor
 from vqa_enrich.sources.base import Asked
 from vqa_enrich.sources.captioner import FrozenCaptioner
-from vqa_enrich.streams import in_batches
 from vqa_enrich.text.vocabulary import END
-from vqa_enrich.vision.encoder import FrozenEncoder, images_at_once
+from vqa_enrich.vision.encoder import FrozenEncoder
 
 _WORDS = 12
-
-
-def encoding(bench: Bench) -> Iterator[Line]:
-    settings, paths = Checkpoint.read(bench.model).settings().encoder, bench.photos(64)
-    encoder = FrozenEncoder(settings, DEVICE)
-    processor = transformers.AutoImageProcessor.from_pretrained(settings.name)
-    stock = [
-        transformers.SiglipVisionModel.from_pretrained(settings.name, dtype=dtype).to(DEVICE)
-        for dtype in (torch.float32, torch.bfloat16)
-    ]
-
-    def ours() -> None:
-        with bench.cold_cache():
-            PhotoFiles(paths, content_digests(paths)).features(encoder, DiskCache())
-
-    @torch.inference_mode()
-    def theirs(model: nn.Module) -> None:
-        for batch in in_batches(paths, max(8, images_at_once(DEVICE))):
-            pixels = processor([Image.open(path) for path in batch], return_tensors="pt").pixel_values
-            model(pixels.to(DEVICE, model.dtype)).last_hidden_state.cpu()
-
-    with FlopCounterMode(display=False) as counter, sdpa_kernel(SDPBackend.MATH):  # whose products are counted
-        stock[0](torch.zeros(1, 3, 224, 224, device=DEVICE))
-    left, right = torch.randn(2, 2048, 2048, device=DEVICE, dtype=torch.bfloat16 if BFLOAT16 else torch.float32)
-    products = round(len(paths) * counter.get_total_flops() / (2 * 2048**3))
-    own, shipped, halved, peak = in_turns(
-        ours,
-        *(partial(theirs, model) for model in stock),
-        lambda: [(left @ right.T).shape for _ in range(products)],
-        rounds=3,
-    )
-    work = "64 JPEG files to cached features"
-    yield Line(work, "The stock processor and model, float32", own, shipped, 2)
-    yield Line(work, "The same in bfloat16", own, halved, 1)
-    yield Line(work, "As many operations of plain matrix products", own, peak, 0.7)
 
 
 def search(bench: Bench) -> Iterator[Line]:
@@ -134,3 +97,28 @@ def scorers(bench: Bench) -> Iterator[Line]:
     ours = seconds(lambda: caption_scores([texts[0] for texts in images], [texts[1:] for texts in images]))
     (theirs,) = in_turns(lambda: their_scores(images), rounds=3)
     yield Line("BLEU, ROUGE-L and CIDEr of 5,000 captions", "pycocoevalcap", ours, theirs, 3)
+
+
+def vocabulary(bench: Bench) -> Iterator[Line]:
+    """A step on 32 photos with five captions each. The sizes are about COCO's, and a tenth of its captions'."""
+    settings = Checkpoint.read(bench.model).captioner().settings()
+
+    def stepping(words: int) -> Callable[[], None]:
+        network = Captioner(settings, {"words": list(map(str, range(words)))}, 768).to(DEVICE)
+        optimizer = torch.optim.AdamW(network.parameters(), fused=True)
+        features = torch.randn(32, settings.encoder.rows, 768, device=DEVICE)
+        captions = torch.randint(END + 1, words, (32, 5, _WORDS), device=DEVICE)
+
+        def step() -> None:
+            optimizer.zero_grad()
+            with mixed_precision():
+                loss = cross_entropy(*network(features, captions), label_smoothing=0.1)
+            loss.backward()
+            optimizer.step()
+
+        return step
+
+    tune_memory(for_training=True)
+    times = in_turns(stepping(10_000), stepping(3300), rounds=10)
+    tune_memory()
+    yield Line("A captioner's step with 10,000 words", "With 3,300", *times, 1 / 1.5)

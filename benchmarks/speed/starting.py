@@ -1,11 +1,12 @@
 """How soon a command answers."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from statistics import fmean
 
 import vqa_enrich
+from benchmarks.reasoning.peers import blip, smolvlm
 from benchmarks.speed.measuring import BFLOAT16, COMMAND, DEVICE, Bench, Line, in_turns, run, seconds
 from vqa_enrich.checkpoints.checkpoint import Checkpoint
 
@@ -44,6 +45,24 @@ def further_question(bench: Bench) -> Iterator[Line]:
     yield Line(
         "A further question on a photo, mean", "The first, with the model loaded", fmean(further), fmean(first), 4
     )
+
+
+def whole_models(bench: Bench) -> Iterator[Line]:
+    """The peers encode each photo once, as we do."""
+    model = vqa_enrich.load(bench.model)
+    model.load_all_parts()
+    asked = [
+        (photo, tuple(question.text for question in questions))
+        for photo, (_, questions) in zip(bench.photos(7), bench.asked, strict=False)
+    ]
+
+    def asking(ask: Callable[..., object]) -> Callable[[], object]:
+        unseen = iter(asked)
+        return lambda: ask(*next(unseen))
+
+    ours, *theirs = in_turns(*map(asking, (model.ask, smolvlm(), blip())), rounds=len(asked) - 1)
+    for peer, taken, target in zip(("SmolVLM-256M", "BLIP-VQA base"), theirs, (5, 2), strict=True):
+        yield Line("A new photo with three questions", peer, ours, taken, target)
 
 
 def help_and_typos(bench: Bench) -> Iterator[Line]:

@@ -1,6 +1,7 @@
 """Fetching and unpacking what a data root lacks. Nothing that is already there is replaced."""
 
 import bz2
+import hashlib
 import logging
 import os
 import shutil
@@ -15,6 +16,7 @@ from typing import NamedTuple
 import requests
 from tqdm import tqdm
 
+from data_modules.downloads.checksums import PUBLISHED_MD5
 from data_modules.downloads.files import DataFile
 from vqa_enrich.errors import UserError, first_line
 from vqa_enrich.locks import lock_of
@@ -63,6 +65,7 @@ def provide(root: Path, files: Iterable[DataFile], download: bool = True, mirror
                     file.partial.rename(file.path)
                 else:
                     _download(file)
+                    _check_published(file)
                     _unpack(file, file.partial)
                     file.partial.unlink()
     except OSError as error:  # requests' errors too
@@ -156,6 +159,20 @@ def _fetch_the_rest(file: _Download) -> None:
         with bar, file.partial.open("ab" if start else "wb") as output:
             for chunk in response.iter_content(2**16):
                 bar.update(output.write(chunk))
+
+
+def _check_published(file: _Download) -> None:
+    if not (published := PUBLISHED_MD5.get(file.url)):
+        return
+    log.info("Checking %s", file.path.name)
+    with file.partial.open("rb") as content:
+        found = hashlib.file_digest(content, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()
+    if found != published:
+        kept = file.partial.replace(file.path.with_name(f"{file.path.name}.unverified"))
+        raise UserError(
+            f"{file.url} came with the MD5 {found}, and not the published {published}. Delete {kept} and run again to "
+            f"fetch it afresh. To use it as it is, rename it to {file.path.name}."
+        )
 
 
 def _check_compressed(file: _Download) -> None:

@@ -1,6 +1,5 @@
 """Fetching single photos, for a run on a part of a data set."""
 
-import os
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -11,6 +10,7 @@ from requests.adapters import HTTPAdapter, Retry
 from tqdm import tqdm
 
 from data_modules.downloads.fetching import PASSING_FAULTS, TIMEOUT_SECONDS
+from vqa_enrich.drafts import draft_of
 from vqa_enrich.errors import UserError, first_line
 
 _AT_ONCE = 8
@@ -35,13 +35,10 @@ def provide_photos(addresses: Mapping[Path, str], download: bool) -> None:
 
 
 def _fetch(session: requests.Session, address: str, path: Path) -> None:
-    draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}")  # ranks fetch side by side
     try:
         (response := session.get(address, timeout=TIMEOUT_SECONDS)).raise_for_status()
-        path.parent.mkdir(parents=True, exist_ok=True)
-        draft.write_bytes(response.content)
-        Image.open(draft).close()  # a proxy's error page is no photo
-        draft.rename(path)
+        with draft_of(path, side_by_side=True) as draft:
+            draft.write_bytes(response.content)
+            Image.open(draft).close()  # a proxy's error page is no photo
     except OSError as error:  # requests' errors too
-        draft.unlink(missing_ok=True)
         raise UserError(f"Fetching {address} failed ({first_line(error)}). A new run goes on from here.") from error

@@ -1,7 +1,6 @@
 """A Parquet file's records. Photos inside it, as the Hugging Face hub keeps them, are unpacked into the cache."""
 
 import json
-import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,6 +13,7 @@ from data_modules.cache.places import unpacked_photos
 from data_modules.tables.headings import Headings
 from data_modules.tables.nested import Record
 from vqa_enrich.digests import digest
+from vqa_enrich.drafts import draft_of
 from vqa_enrich.errors import UserError, first_line
 from vqa_enrich.limits import MAX_PARQUET_ROWS
 
@@ -63,8 +63,7 @@ def _names_of(cell: Any, unpacked: dict[str, str]) -> Any:
 def _store(content: bytes, path: Path) -> None:
     try:
         if not (path.exists() and path.read_bytes() == content):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            (draft := path.with_name(f".{os.urandom(8).hex()}")).write_bytes(content)  # ranks unpack side by side
-            draft.replace(path)
+            with draft_of(path, side_by_side=True) as draft:
+                draft.write_bytes(content)
     except OSError as error:
         raise UserError(f"Cannot write {path} ({error.strerror}). Set VQA_ENRICH_CACHE to a larger disk.") from error

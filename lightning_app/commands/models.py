@@ -7,19 +7,22 @@ from vqa_enrich.errors import UserError
 from vqa_enrich.plugins import import_plugins
 
 
-def export(model: Path, folder: Path, *, index: Path | None = None, plugin: tuple[str, ...] = ()) -> None:
+def export(
+    model: Path, folder: Path, *, exact: bool = False, index: Path | None = None, plugin: tuple[str, ...] = ()
+) -> None:
     """Write a folder that holds all of a model, with a card, and opens with no network.
 
     Args:
         model: A checkpoint, or an export's folder or hub id.
         folder: A new one.
+        exact: Keep SigLIP's weights in 32 bits, at twice the size.
         index: The model's knowledge index, if it has moved.
         plugin: A .py file with classes of your own that the model uses.
     """
     from lightning_app.exporting.export import export_model
 
     import_plugins(plugin)
-    export_model(model, folder.expanduser(), index)
+    export_model(model, folder.expanduser(), index, exact)
     print(folder)
 
 

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+from vqa_enrich.drafts import draft_of
 from vqa_enrich.errors import UserError
 
 _RESUME = "Earlier files are whole. Make room there, and go on with `fit --resume` and the run's folder."
@@ -18,17 +19,12 @@ def replace_file(path: Path, content: bytes, remedy: str = _RESUME) -> None:
 
 @contextmanager
 def replacing(path: Path, remedy: str = _RESUME) -> Iterator[BinaryIO]:
-    unfinished = path.with_name(f".{path.name}.unfinished")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with unfinished.open("wb") as file:
+        with draft_of(path) as draft, draft.open("wb") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        unfinished.replace(path)
     except OSError as error:
-        if unfinished.exists():
-            unfinished.unlink()
         raise cannot_write(path, error, remedy) from error
 
 

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import signal
 import sys
 from collections.abc import Sequence
 from contextlib import ExitStack, redirect_stdout
@@ -26,7 +27,7 @@ from lightning_app.runs.trainers import Trainers
 from lightning_app.training.measured import Measured
 from lightning_app.training.ranks import is_first_process, stop_other_ranks
 from lightning_app.training.task import TaskModule
-from vqa_enrich.errors import UserError
+from vqa_enrich.errors import Stopped, UserError
 from vqa_enrich.inputs.records import SplitName
 from vqa_enrich.metrics.intervals import headline
 
@@ -76,7 +77,7 @@ class Run:
             self.data.check(self.request.command)
 
     def make_trainer(self, folder: Path) -> Trainer:
-        return self._logging_trainer(folder, enable_checkpointing=False)
+        return self._logging_trainer(folder, [_StopPredicting()], enable_checkpointing=False)
 
     def _logging_trainer(
         self, folder: Path, callbacks: Sequence[Callback] = (), step: int = 0, **options: Any
@@ -158,3 +159,11 @@ class Run:
         self._cleanups.enter_context(locked_folder(self.folder))
         self._cleanups.callback(remove_if_unused, self.folder)
         return self.folder
+
+
+class _StopPredicting(Callback):
+    """Lightning notes a SIGTERM, and heeds it in every loop but this one."""
+
+    def on_predict_batch_end(self, trainer: Trainer, *_: Any, **__: Any) -> None:
+        if trainer.received_sigterm:
+            raise Stopped("Stopped, with no results written. The cache keeps its work.", signal.SIGTERM)

@@ -1,4 +1,5 @@
 import bz2
+import hashlib
 import io
 import json
 import random
@@ -9,6 +10,7 @@ from collections import defaultdict
 
 import pytest
 
+from data_modules.downloads.checksums import PUBLISHED_MD5
 from tests.servers import QuietHandler, on_loopback
 
 FLICKR8K = "https://github.com/jbrownlee/Datasets/releases/download/Flickr8k/"
@@ -140,6 +142,19 @@ def test_a_file_that_is_absent_or_damaged_is_not_tried_again_or_kept(download, s
     for content in (b"<html>Sign in</html>", bz2.compress(random.randbytes(999))[:-9]):
         server.zips["instance_types_en.ttl.bz2"] = content
         assert "came damaged" in download("dbpedia").error() and not list(tmp_path.rglob("*.bz2*"))
+
+
+def test_a_zip_is_unpacked_only_if_it_has_its_published_checksum(download, server, root, tmp_path, monkeypatch):
+    assert set(PUBLISHED_MD5) == {url for url in OFFICIAL if url.startswith((COCO, FLICKR8K))}
+    for name in ("Flickr8k_Dataset.zip", "Flickr8k_text.zip"):
+        monkeypatch.setitem(PUBLISHED_MD5, f"{server.url}/{name}", hashlib.md5(server.zips[name]).hexdigest())
+    whole, folder = server.zips[name], tmp_path / "data/flickr8k"
+    server.zips[name] += b"!"
+    assert "not the published" in download("flickr8k", "--test").error() and not list(folder.glob("*.txt"))
+    (folder / f"{name}.unverified").unlink()
+    server.zips[name] = whole
+    download("flickr8k", "--test").ok()
+    assert tree(folder) == tree(root / "flickr8k")
 
 
 @pytest.mark.parametrize("ranges", [True, False])

@@ -42,6 +42,19 @@ def test_an_export_opens_with_nothing_else_on_the_machine(
     assert "spacy" in cli("ask", moved, photos[0], QUESTION).error()
 
 
+def test_a_large_encoder_is_exported_at_half_its_size_and_answers_alike(cli, vqa, photos, tmp_path, monkeypatch):
+    monkeypatch.setattr("lightning_app.exporting.pretrained_parts._WORTH_HALVING", 0)
+    sizes, answers = [], []
+    for name, *options in (("exact", "--exact"), ("half",)):
+        cli("export", vqa, tmp_path / name, *options).ok()
+        sizes.append((tmp_path / name / "pretrained/1/model.safetensors").stat().st_size)
+        answers.append(vqa_enrich.load(tmp_path / name).ask(photos[0], QUESTION))
+    exact, half = answers
+    assert exact == vqa_enrich.load(vqa).ask(photos[0], QUESTION) and sizes[1] < 0.52 * sizes[0]
+    assert (half.answer, half.caption) == (exact.answer, exact.caption)
+    assert half.confidence == pytest.approx(exact.confidence, abs=0.002)
+
+
 def test_a_captioners_export_has_its_test_score_and_can_be_trained_on(cli, fit, own, photos, tmp_path):
     scores, export = fit("flickr8k").scores(), tmp_path / "export"
     cli("export", tmp_path / "runs/captioner.ckpt", export).ok()

@@ -5,12 +5,15 @@ import json
 from urllib.parse import unquote, urlsplit
 
 import pytest
+import torch
 from huggingface_hub import constants
 from transformers import AutoModel
 
 import vqa_enrich
 from tests.servers import QuietHandler, on_loopback
 from vqa_enrich.pretrained import find_pretrained, load_text_model, load_tokenizer
+from vqa_enrich.vision.encoder import FrozenEncoder
+from vqa_enrich.vision.settings import EncoderSettings
 
 COMMIT = "c0" * 20
 QUESTION = "What color is the circle?"
@@ -101,6 +104,16 @@ def test_a_cut_download_gets_a_message_and_a_whole_one_needs_no_host_again(hub, 
     assert load() == (["circle"], 32)
     hub.requests.clear()
     assert load() == (["circle"], 32) and not hub.requests
+
+
+def test_a_timm_model_needs_no_host_again(hub, cnn, photos):
+    def features():
+        return next(FrozenEncoder(EncoderSettings("lab/shapes", grid=2), torch.device("cpu")).encode(photos[:1]))
+
+    hub.files = files_of(cnn)
+    first = features()
+    hub.requests.clear()
+    assert torch.equal(features(), first) and not hub.requests
 
 
 def test_a_naflex_encoder_is_refused(fit, tmp_path):

@@ -13,7 +13,7 @@ from data_modules.vqa import VQADataModule
 from lightning_app.commands.training import train
 from lightning_app.main import main
 from lightning_app.recipes import CONF, data_config, read_config, with_config_files
-from tests.processes import logged
+from tests.processes import logged, needs_cuda
 from vqa_enrich.checkpoints.checkpoint import Checkpoint, flat_settings
 from vqa_enrich.vision.encoder import TunedEncoder
 
@@ -81,23 +81,29 @@ def validated_and_predicted(cli, run):
     return Path(reuse(cli, run, "predict", "--data.predict_split=train").out.strip())
 
 
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=needs_cuda)])
+def machine(request):
+    """On a GPU, in the precision that a run would pick."""
+    return [] if request.param == "cpu" else options("trainer", accelerator="cuda", precision="null")
+
+
 @pytest.mark.parametrize("recipe", recipes("captioner"))
-def test_a_captioner_recipe_overfits_four_scenes(cli, recipe_args, few, recipe):
+def test_a_captioner_recipe_overfits_four_scenes(cli, recipe_args, few, recipe, machine):
     faster = options("model.optimization", learning_rate=0.01, step_epochs=50)
-    results = validated_and_predicted(cli, cli(*recipe_args("captioner", recipe, 150, *faster)))
+    results = validated_and_predicted(cli, cli(*recipe_args("captioner", recipe, 150, *faster, *machine)))
     scores = cli("score", "captions", results, few / "coco/annotations/captions_train2014.json", "--json").json()
     assert scores["bleu4"] == pytest.approx(100)
 
 
 @pytest.mark.parametrize("recipe", recipes("vqa"))
-def test_a_vqa_recipe_overfits_four_scenes(cli, recipe_args, few, recipe):
+def test_a_vqa_recipe_overfits_four_scenes(cli, recipe_args, few, recipe, machine):
     captions = [] if recipe not in recipes_with_captions() else [f"--model.captions={caption_files(few)}"]
     faster = (
         []
         if recipe not in ("default", "no_image", "hierarchical_coattention")
         else ["--model.optimization.learning_rate=0.004"]
     )
-    run = cli(*recipe_args("vqa", recipe, 200, *captions, *faster))
+    run = cli(*recipe_args("vqa", recipe, 200, *captions, *faster, *machine))
     results = validated_and_predicted(cli, run)
     accuracy = cli("score", "vqa", results, few / "vqa1/mscoco_train2014_annotations.json", "--json").json()["overall"]
 

@@ -85,6 +85,12 @@ def test_a_signal_to_one_rank_stops_both_and_they_go_on(start, on_ranks, command
     assert_same_run(unbroken, on_ranks(2, "fit", "--resume", tmp_path / "broken")[0].run_folder())
 
 
+def test_predict_heeds_a_sigterm_and_writes_no_part_of_its_results(start, vqa, tmp_path):
+    options = [f"--ckpt_path={vqa}", f"--trainer.default_root_dir={tmp_path}", "--trainer.accelerator=cpu", SIGNAL_AT]
+    stopped = start("predict", *options, env={"STOP_AT": "0 SIGTERM"}).outcome()
+    assert stopped.status == 143 and "no results written" in stopped.err and not list(tmp_path.rglob("results.*"))
+
+
 def test_a_run_that_ran_out_of_time_goes_on_in_its_epoch(cli, command):
     unbroken = cli(*command("coco", "unbroken")).run_folder()
     folder = cli(*command("coco", "broken", "--trainer.max_time=00:00:00:00")).run_folder()

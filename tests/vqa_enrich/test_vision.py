@@ -1,5 +1,6 @@
 import json
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -9,7 +10,9 @@ import torch
 import transformers
 from PIL import Image
 
+from vqa_enrich import cpu_layers
 from vqa_enrich.errors import UserError
+from vqa_enrich.preprocessing.text_vectors import WordVectors
 from vqa_enrich.pretrained import find_pretrained
 from vqa_enrich.text.sentences import QuestionVectors, SentenceSettings
 from vqa_enrich.vision.encoder import FrozenEncoder
@@ -167,3 +170,44 @@ def test_our_gemma_tokens_are_those_of_transformers(encoder, tmp_path):
     )
     assert _tokenizer(find_pretrained(str(folder), None))(texts, 24) == theirs.input_ids
     assert len({tuple(ids) for ids in theirs.input_ids}) == len(texts)
+
+
+@pytest.fixture
+def without_bfloat16(monkeypatch):
+    if not cpu_layers.can_pack(torch.device("cpu"), torch.float32):
+        pytest.skip("the packed layers are for x86")
+    monkeypatch.setattr("vqa_enrich.vision.encoder.has_bfloat16", lambda _: False)
+
+
+def test_int8_features_are_near_the_exact_ones_and_cached_apart(encoder, photos, without_bfloat16):
+    exact, rounded = (encode(encoder, photos[:6], precision=precision) for precision in ("auto", "int8"))
+    assert 0 < (rounded - exact).float().norm() < 0.03 * exact.float().norm()
+    assert torch.equal(encode(encoder, photos[1:2], precision="int8"), rounded[1:2])
+    encoders = [
+        FrozenEncoder(EncoderSettings(str(encoder), precision=p), torch.device("cpu")) for p in ("auto", "int8")
+    ]
+    assert [frozen.identity["precision"] for frozen in encoders] == ["float32", "int8"]
+    assert WordVectors(encoders[0]).identity == WordVectors(encoders[1]).identity
+
+
+@pytest.mark.parametrize("changed", [None, lambda inputs, *_: inputs.float()[:, :16]])
+def test_plain_layers_stand_in_for_operators_that_torch_has_moved_or_changed(
+    encoder, photos, monkeypatch, without_bfloat16, changed
+):
+    expected = encode(encoder, photos[:3])
+    monkeypatch.setattr(cpu_layers, "_works", cpu_layers._works.__wrapped__)
+    for operator in (torch.ops.mkldnn._linear_pointwise, torch.ops.onednn.qlinear_pointwise):
+        monkeypatch.setattr(operator, "default", changed)
+    torch.testing.assert_close(encode(encoder, photos[:3], precision="int8"), expected, atol=0.01, rtol=0)
+
+
+@pytest.mark.parametrize("precision", ["auto", "float32", "int8"])
+def test_cores_that_share_a_batch_give_its_features_and_leave_torchs_threads_alone(encoder, photos, precision):
+    expected = encode(encoder, photos[:19], precision=precision)
+    torch.set_num_threads(3)
+    try:
+        torch.testing.assert_close(encode(encoder, photos[:19], precision=precision), expected, atol=0.03, rtol=0)
+        with ThreadPoolExecutor() as later:
+            assert later.submit(torch.get_num_threads).result() == torch.get_num_threads() == 3
+    finally:
+        torch.set_num_threads(1)

@@ -74,7 +74,8 @@ class Viewer:
     ) -> None:
         """The lock keeps threads from running the models at once."""
         self._readers, self._caption, self._lock = readers, caption, lock
-        self._at_once = max(_CAPTIONED_AT_ONCE, images_at_once(device))
+        encoded = (reader.batch_size for reader in readers if isinstance(reader, FrozenEncoder))
+        self._at_once = max(_CAPTIONED_AT_ONCE, images_at_once(device), *encoded)
         self._recent: OrderedDict[str, View] = OrderedDict()
         self._waiting: deque[_Unseen] = deque()
 
@@ -136,6 +137,4 @@ def _pixel_reader(reader: ImageReader) -> PixelReader:
 
 def _tensors_of(reader: ImageReader, photos: Iterable[_Unseen]) -> Tensor:
     pixels = torch.from_numpy(np.stack([photo.pixels[_pixel_reader(reader)] for photo in photos]))
-    if isinstance(reader, PixelReader):
-        return pixels
-    return torch.cat([reader.features(batch) for batch in pixels.split(images_at_once(reader.device))])
+    return pixels if isinstance(reader, PixelReader) else reader.features(pixels)

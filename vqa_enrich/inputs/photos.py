@@ -12,7 +12,7 @@ from torch import Tensor
 from vqa_enrich.digests import file_digest
 from vqa_enrich.errors import UserError
 from vqa_enrich.inputs.cache import Arrays, Cache
-from vqa_enrich.vision.encoder import FrozenEncoder, images_at_once
+from vqa_enrich.vision.encoder import FrozenEncoder
 from vqa_enrich.vision.images import PixelReader
 
 ImageReader = FrozenEncoder | PixelReader
@@ -58,7 +58,7 @@ class PhotoFiles(NamedTuple):
                 require_unchanged(path_of[digest], digest)
                 yield features.numpy().tobytes()
 
-        table.fill(self.digests, encode, images_at_once(encoder.device), "Encoding images")
+        table.fill(self.digests, encode, encoder.batch_size, "Encoding images")
         return Features(table.arrays(self.digests), len(self.digests), encoder.rows)
 
 

@@ -22,8 +22,8 @@ class WordVectors:
 
     @property
     def identity(self) -> dict[str, object]:
-        wanted = ("name", "revision", "precision", "family")
-        return {key: value for key, value in self._encoder.identity.items() if key in wanted} | {"prompt": prompt("*")}
+        model = {key: value for key, value in self._encoder.identity.items() if key in ("name", "revision", "family")}
+        return model | {"precision": str(self._encoder.dtype).removeprefix("torch."), "prompt": prompt("*")}
 
     def encode(self, words: Sequence[str]) -> Tensor:
         assert self._encoder.text_tower

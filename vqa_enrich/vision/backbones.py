@@ -26,7 +26,7 @@ class Backbone(nn.Module):
         self.model, self.reader = model, reader
         self._read_out = read_out
         self.register_buffer("mean_and_std", torch.tensor([mean, std]), persistent=False)
-        self.aligns_cells = False
+        self.aligns_cells = self.is_packed = False
 
     def forward(self, pixels: Tensor, grid: int) -> Tensor:
         """uint8 [images, size, size, 3] -> float32 [images, 1 + grid * grid, channels]."""

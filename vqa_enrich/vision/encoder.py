@@ -3,6 +3,7 @@
 An image's features are [1 + grid * grid, channels]: the pooled vector, then the grid's cells row by row.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict
@@ -11,6 +12,8 @@ from functools import cached_property
 import torch
 from torch import Tensor, nn
 
+from vqa_enrich.cpu_layers import FastLinear, Int8Linear, PackedLinear, can_pack
+from vqa_enrich.cpu_threads import on_a_core_each
 from vqa_enrich.errors import UserError, first_line
 from vqa_enrich.hardware import has_bfloat16
 from vqa_enrich.plugins import code_digest
@@ -30,32 +33,30 @@ class FrozenEncoder:
         """With `tuned_layers`, each photo's features are followed by the patches that enter so many top layers."""
         self.device, self._tuned_layers = device, tuned_layers
         self._source = find_pretrained(settings.name, settings.revision)
-        self._family = family_of(self._source, settings.family)
-        native = "bfloat16" if has_bfloat16(device) else "float32"
-        self._settings = settings
-        self._precision = native if settings.precision == "auto" else settings.precision
-        self._dtype: torch.dtype = getattr(torch, self._precision)
-        self._is_packed = False
-        self.rows = settings.rows + (_tunable(self._family, tuned_layers).patches(settings) if tuned_layers else 0)
+        self.family = family_of(self._source, settings.family)
+        self._settings, self.precision = settings, _precision(settings, self.family, device)
+        self.dtype = torch.bfloat16 if self.precision == "bfloat16" else torch.float32
+        self._linear: FastLinear = Int8Linear if self.precision == "int8" else PackedLinear
+        self.rows = settings.rows + (_tunable(self.family, tuned_layers).patches(settings) if tuned_layers else 0)
 
     @property
     def identity(self) -> dict[str, object]:
         """All that decides an image's features, apart from the image."""
         settings = asdict(self._settings)
         if settings.pop("family"):
-            settings["family"] = [self._settings.family, code_digest(type(self._family))]
+            settings["family"] = [self._settings.family, code_digest(type(self.family))]
         if self._tuned_layers:
             settings["tuned_layers"] = self._tuned_layers
         return settings | {
             "name": self._source.name,
             "revision": self._source.revision,
-            "precision": self._precision,
+            "precision": self.precision,
             "preprocessing": PREPROCESSING_VERSION,
         }
 
     @cached_property
     def text_tower(self) -> TextTower | None:
-        return self._family.text_tower(self.device, self._dtype)
+        return self.family.text_tower(self.device, self.dtype)
 
     def unload(self) -> None:
         """Frees the pretrained weights, until they are needed again."""
@@ -65,7 +66,11 @@ class FrozenEncoder:
     def encode(self, images: Sequence[ImageSource]) -> Iterator[Tensor]:
         """Batches of float16 [images, rows, channels] on the CPU, in the images' order."""
         require_files(images)  # before the seconds that loading the network takes
-        return map(self.features, self.reader.batches(images, images_at_once(self.device)))
+        return map(self.features, self.reader.batches(images, self.batch_size))
+
+    @property
+    def batch_size(self) -> int:
+        return images_at_once(self.device) * (torch.get_num_threads() if self.device.type == "cpu" else 1)
 
     @property
     def reader(self) -> PixelReader:
@@ -74,19 +79,26 @@ class FrozenEncoder:
     @cached_property
     def _backbone(self) -> Backbone:
         """Loaded on first use, so a run with a full cache never loads it."""
-        backbone = _load(self._family, self._settings, self._dtype)
-        self._is_packed = pack_for_cpu(backbone.to(self.device).model)
+        backbone = _load(self.family, self._settings, self.dtype).to(self.device)
+        backbone.is_packed = pack_for_cpu(backbone.model, self._linear)
         return backbone
 
-    @torch.no_grad()
     def features(self, pixels: Tensor) -> Tensor:
         """uint8 [images, size, size, 3] -> float16 [images, rows, channels]."""
+        threads = torch.get_num_threads()
+        if self._backbone.is_packed and not self._tuned_layers and 1 < threads <= len(pixels) // 2:
+            parts = threads * math.ceil(len(pixels) / self.batch_size)
+            return torch.cat(on_a_core_each(self._features, list(pixels.tensor_split(parts))))
+        return torch.cat(list(map(self._features, pixels.split(images_at_once(self.device)))))
+
+    @torch.no_grad()
+    def _features(self, pixels: Tensor) -> Tensor:
         backbone, patches = self._backbone, list[Tensor]()
         with ExitStack() as hooks:
             if self._tuned_layers:
                 lowest = backbone.tower.encoder.layers[-self._tuned_layers]
                 hooks.enter_context(lowest.register_forward_pre_hook(lambda _, inputs: patches.append(inputs[0])))
-            features = backbone(pixels if self._is_packed else not_alone(pixels), self._settings.grid)
+            features = backbone(pixels if backbone.is_packed else not_alone(pixels), self._settings.grid)
         return torch.cat([rows[: len(pixels)].half().cpu() for rows in (features, *patches)], 1)
 
 
@@ -130,6 +142,15 @@ class TopLayers(nn.Module):
         tower, patches = self.backbone.tower, cached[:, self._settings.rows :].float()
         patches = tower.post_layernorm(tower.encoder(patches).last_hidden_state)
         return self.backbone.rows_of(*pooled_and_map(patches, tower.head(patches)), self._settings.grid)
+
+
+def _precision(settings: EncoderSettings, family: EncoderFamily, device: torch.device) -> str:
+    if settings.precision in ("bfloat16", "float32"):
+        return settings.precision
+    if has_bfloat16(device):
+        return "bfloat16"
+    wants_int8 = settings.precision == "int8" and isinstance(family, Siglip)
+    return "int8" if wants_int8 and can_pack(device, torch.float32, Int8Linear) else "float32"
 
 
 def _tunable(family: EncoderFamily, layers: int) -> Siglip:

@@ -5,13 +5,14 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from vqa_enrich.cpu_layers import PackedLinear, can_pack, pack_linear_layers
+from vqa_enrich.cpu_layers import FastLinear, PackedLinear, can_pack, pack_linear_layers
+from vqa_enrich.mapped_weights import give_back
 
 _TOWERS = ("siglip_vision_model", "siglip_text_model")
 _BLOCK = 4  # rows. Some CPUs multiply those that are left over with other kernels.
 
 
-def pack_for_cpu(model: Any) -> bool:
+def pack_for_cpu(model: Any, kind: FastLinear = PackedLinear) -> bool:
     """Says whether it could. The model then can't be trained or moved, and gives some spare rows at the end."""
     is_siglip = getattr(getattr(model, "config", None), "model_type", "") in _TOWERS
     if not (is_siglip and model.config.hidden_act == "gelu_pytorch_tanh" and can_pack(model.device, model.dtype)):
@@ -20,8 +21,11 @@ def pack_for_cpu(model: Any) -> bool:
 
     tower = getattr(model, "vision_model", getattr(model, "text_model", model))
     for layer in tower.encoder.layers:
-        layer.mlp.fc1, layer.mlp.activation_fn = PackedLinear(layer.mlp.fc1, gelu="tanh"), nn.Identity()
-    pack_linear_layers(tower.encoder)
+        plain = [part.weight for part in layer.modules() if isinstance(part, nn.Linear)]
+        layer.mlp.fc1, layer.mlp.activation_fn = kind(layer.mlp.fc1, with_gelu=True), nn.Identity()
+        pack_linear_layers(layer, kind)
+        for weight in plain:
+            give_back(weight)
     if model.dtype == torch.bfloat16:
         AttentionInterface.register(__name__, _attend)
         model.set_attn_implementation(__name__)

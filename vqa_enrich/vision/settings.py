@@ -18,7 +18,8 @@ class EncoderSettings:
         grid: The feature map is averaged down to grid x grid cells.
         stage: Which of a timm model's stages gives the map, if not the last. -2 is VGG-16's conv5_3.
         align_cells: Whether SigLIP's cells are put in its text tower's space, where words can be compared with them.
-        precision: What a frozen encoder computes in. `auto` is bfloat16 where the hardware has it.
+        precision: What a frozen encoder computes in. `auto` is bfloat16 where the hardware has it. `int8` is for
+            SigLIP on an x86 CPU without that, and is `auto` elsewhere.
         family: A registered `EncoderFamily` of your own, for a model that neither timm nor transformers can load.
     """
 
@@ -28,7 +29,7 @@ class EncoderSettings:
     grid: int = 7
     stage: int | None = None
     align_cells: bool = True
-    precision: Literal["auto", "bfloat16", "float32"] = "auto"
+    precision: Literal["auto", "bfloat16", "float32", "int8"] = "auto"
     family: str | None = None
 
     def __post_init__(self) -> None:

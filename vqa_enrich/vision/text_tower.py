@@ -6,9 +6,10 @@ from functools import cached_property
 from typing import Any, Protocol
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from vqa_enrich.errors import UserError, first_line
+from vqa_enrich.mapped_weights import convert
 from vqa_enrich.pretrained import PretrainedModel, load_text_model, load_tokenizer
 from vqa_enrich.vision.fast_siglip import not_alone, pack_for_cpu
 
@@ -39,23 +40,43 @@ class SiglipTextTower:
         from transformers import SiglipTextModel
 
         try:
-            to_ids, model = _tokenizer(self._source), load_text_model(self._source, SiglipTextModel, self._dtype)
+            to_ids, model = _tokenizer(self._source), load_text_model(self._source, SiglipTextModel, "auto")
         except (OSError, ValueError, TypeError, RuntimeError) as error:
             raise UserError(
                 f"Cannot load the text tower of {self._source.name} ({first_line(error)}). "
                 "Check that its weights and its tokenizer's files are all there."
             ) from error
+        tower = getattr(model, "text_model", model)
+        tower.embeddings.token_embedding = _RowsInTheFile(tower.embeddings.token_embedding.weight.data, self._dtype)
+        convert(model.parameters(), self._dtype)
         return to_ids, model, pack_for_cpu(model.to(self._device))
 
 
+class _RowsInTheFile(nn.Module):
+    """An embedding that reads only the rows it is asked for. SigLIP 2's is two thirds of the tower."""
+
+    def __init__(self, rows: Tensor, dtype: torch.dtype) -> None:
+        super().__init__()
+        self._rows, self._dtype = rows, dtype
+
+    def forward(self, ids: Tensor) -> Tensor:
+        return self._rows[ids.cpu()].to(ids.device, self._dtype)
+
+
+def reads_pieces_itself(source: PretrainedModel) -> bool:
+    """SigLIP 2's 256,000 pieces take transformers three seconds to load, and their own library a tenth of one."""
+    config = source.config_file.with_name("tokenizer_config.json")
+    return config.exists() and json.loads(config.read_bytes()).get("tokenizer_class") == "GemmaTokenizer"
+
+
 def _tokenizer(source: PretrainedModel) -> ToIds:
-    if json.loads(source.file("tokenizer_config.json").read_bytes()).get("tokenizer_class") != "GemmaTokenizer":
+    source.file("tokenizer_config.json")
+    if not reads_pieces_itself(source):
         tokenizer = load_tokenizer(source)
         return lambda texts, length: (
             tokenizer(texts, padding="max_length", truncation=True, max_length=length).input_ids
         )
 
-    # SigLIP 2's 256,000 pieces take transformers three seconds to load, and their own library a tenth of one.
     from sentencepiece import SentencePieceProcessor
 
     pieces = SentencePieceProcessor(str(source.file("tokenizer.model")))
