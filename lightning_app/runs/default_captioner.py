@@ -21,8 +21,13 @@ log = logging.getLogger(__name__)
 LINK = "captioner.ckpt"
 
 
-def default_captioner(runs: Path, data: PhotoDataModule[Any], recipe: str | None, trainers: Trainers) -> Path:
-    """The latest default captioner. If there is none, one is trained: on COCO for VQA, and else on Flickr8k."""
+def default_captioner(
+    runs: Path, data: PhotoDataModule[Any], recipe: str | None, precision: str, trainers: Trainers
+) -> Path:
+    """The latest default captioner. If there is none, one is trained: on COCO for VQA, and else on Flickr8k.
+
+    Its encoder then has the VQA model's `precision`, so that the two share their features.
+    """
     link, dataset = runs / LINK, "coco" if isinstance(data, VQADataModule) else "flickr8k"
     if not link.exists():
         data.prepare("fit")  # a fault in the VQA files must not wait for the captioner
@@ -33,11 +38,13 @@ def default_captioner(runs: Path, data: PhotoDataModule[Any], recipe: str | None
                     link,
                     "COCO" if dataset == "coco" else "Flickr8k",
                 )
-                _train(link, dataset, data, recipe, trainers)
+                _train(link, dataset, data, recipe, precision, trainers)
     return link.resolve()
 
 
-def _train(link: Path, dataset: str, data: PhotoDataModule[Any], recipe: str | None, trainers: Trainers) -> None:
+def _train(
+    link: Path, dataset: str, data: PhotoDataModule[Any], recipe: str | None, precision: str, trainers: Trainers
+) -> None:
     holdout = data.holdout if dataset == "coco" else None  # VQA's photos are COCO's
     shared = {
         "root": data.root,
@@ -49,6 +56,7 @@ def _train(link: Path, dataset: str, data: PhotoDataModule[Any], recipe: str | N
     arguments = [
         *("--config", recipe or default_recipe("captioner"), "--config", data_config(dataset)),
         *(f"--data.{name}={value}" for name, value in shared.items() if value is not None),
+        *([] if precision == "auto" else [f"--model.network.encoder.precision={precision}"]),
     ]
     # The same command finds the same folder, so a kill loses none of this training either.
     folder = link.parent / f"captioner-{dataset}-{digest(map(os.fsencode, arguments))[:8]}"

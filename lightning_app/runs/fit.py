@@ -126,7 +126,8 @@ class Fit(Run):
             )
             given.network.use_caption, preprocessor.settings = False, replace(preprocessor.settings, use_caption=False)
         else:
-            path = default_captioner(self.runs, self.data, self.settings.captioner_recipe, self.trainers)
+            recipe, precision = self.settings.captioner_recipe, settings.encoder.precision
+            path = default_captioner(self.runs, self.data, recipe, precision, self.trainers)
             given.captioner, preprocessor.sources = str(path), preprocessor.sources.with_captioner(path)
 
     def _best_checkpoint(self, folder: Path) -> BestCheckpoint:

@@ -116,7 +116,7 @@ class Grammar:
         if (
             not is_quality
             and not is_whole
-            and (gap := _start_of_gap(rest, is_due=pieces[verb].kind == "do", is_named=bool(name)))
+            and (gap := _start_of_gap(rest, is_due=pieces[verb].kind == "do"))
         ):
             missing = phrases.left_open(phrases.things(rest[:gap]), rest[gap:])
             return "", step("and", "", named or ANYTHING, missing)
@@ -193,7 +193,7 @@ def _ends_in_a_place(pieces: Pieces, postures: Set[str]) -> bool:
     )
 
 
-def _start_of_gap(pieces: Pieces, is_due: bool, is_named: bool) -> int | None:
+def _start_of_gap(pieces: Pieces, is_due: bool) -> int | None:
     """Where the words begin whose object is asked for, as "sitting on" in "What is the cat sitting on?"."""
     kinds = [piece.kind for piece in pieces]
     if kinds[-2:] == ["verb", "relation"]:
