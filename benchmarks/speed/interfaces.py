@@ -10,7 +10,10 @@ from itertools import cycle, islice
 from pathlib import Path
 from typing import NamedTuple
 
+import openpyxl
+import pyarrow
 import requests
+from pyarrow import parquet
 
 import vqa_enrich
 from benchmarks.speed.measuring import COMMAND, FULL_SIZE, PHONE_SIZE, Bench, now, run
@@ -48,10 +51,19 @@ def commands(bench: Bench) -> Iterator[Growth]:
         truths = bench.table("truths.csv", ["image", "caption"], ((n, t) for n, texts in images for t in texts[1:]))
         return partial(run, COMMAND, "score", "captions", results, truths)
 
-    def score_vqa(count: int) -> Callable[[], float]:
+    def score_vqa(suffix: str, count: int) -> Callable[[], float]:
         questions = enumerate(islice(cycle(question for _, asked in bench.asked for question in asked), count))
-        table = bench.table("t.csv", ["image", "question", "answer"], ((n, q.text, q.answers[0]) for n, q in questions))
-        return partial(run, COMMAND, "score", "vqa", table, table)
+        header, rows = ["image", "question", "answer"], [(str(n), q.text, q.answers[0]) for n, q in questions]
+        results = bench.table("results.csv", header, rows)
+        truths = results.with_suffix(suffix)
+        if suffix == ".parquet":
+            parquet.write_table(pyarrow.table(list(zip(*rows, strict=True)), names=header), truths)
+        elif suffix == ".xlsx":
+            book = openpyxl.Workbook()
+            for row in (header, *rows):
+                book.active.append(row)
+            book.save(truths)
+        return partial(run, COMMAND, "score", "vqa", results, truths)
 
     def index(count: int) -> Callable[[], float]:
         articles = islice(read_abstracts(bench.root / "knowledge/abstracts.jsonl.bz2"), count)
@@ -63,7 +75,8 @@ def commands(bench: Bench) -> Iterator[Growth]:
     yield growth("`caption`, phone-size photos", 10, partial(caption, PHONE_SIZE))
     yield growth("`ask --table`, photos with three questions", 50, ask)
     yield growth("`score captions`, photos", 5000, score_captions)
-    yield growth("`score vqa`, questions", 20_000, score_vqa)
+    for suffix in (".csv", ".parquet", ".xlsx"):
+        yield growth(f"`score vqa`, questions in a `{suffix}`", 20_000, partial(score_vqa, suffix))
     yield growth("`index`, articles", 1000, index)
 
 

@@ -113,11 +113,7 @@ class Grammar:
             return "", phrases.narrowed(named or ANYTHING, phrases.condition(rest))
         is_quality = bool(name) and name[-1].value in qualities
         is_whole = _ends_in_a_place(rest, self._classes["posture"])
-        if (
-            not is_quality
-            and not is_whole
-            and (gap := _start_of_gap(rest, is_due=pieces[verb].kind == "do"))
-        ):
+        if not is_quality and not is_whole and (gap := _start_of_gap(rest, is_due=pieces[verb].kind == "do")):
             missing = phrases.left_open(phrases.things(rest[:gap]), rest[gap:])
             return "", step("and", "", named or ANYTHING, missing)
         if counts:
