@@ -12,7 +12,7 @@ from functools import cached_property
 import torch
 from torch import Tensor, nn
 
-from vqa_enrich.cpu_layers import FastLinear, Int8Linear, PackedLinear, can_pack
+from vqa_enrich.cpu_layers import Int8Linear, PackedLinear, can_pack
 from vqa_enrich.cpu_threads import on_a_core_each
 from vqa_enrich.errors import UserError, first_line
 from vqa_enrich.hardware import has_bfloat16
@@ -36,7 +36,6 @@ class FrozenEncoder:
         self.family = family_of(self._source, settings.family)
         self._settings, self.precision = settings, _precision(settings, self.family, device)
         self.dtype = torch.bfloat16 if self.precision == "bfloat16" else torch.float32
-        self._linear: FastLinear = Int8Linear if self.precision == "int8" else PackedLinear
         self.rows = settings.rows + (_tunable(self.family, tuned_layers).patches(settings) if tuned_layers else 0)
 
     @property
@@ -80,7 +79,7 @@ class FrozenEncoder:
     def _backbone(self) -> Backbone:
         """Loaded on first use, so a run with a full cache never loads it."""
         backbone = _load(self.family, self._settings, self.dtype).to(self.device)
-        backbone.is_packed = pack_for_cpu(backbone.model, self._linear)
+        backbone.is_packed = pack_for_cpu(backbone.model, Int8Linear if self.precision == "int8" else PackedLinear)
         return backbone
 
     def features(self, pixels: Tensor) -> Tensor:

@@ -70,7 +70,7 @@ def reads_pieces_itself(source: PretrainedModel) -> bool:
 
 
 def _tokenizer(source: PretrainedModel) -> ToIds:
-    source.file("tokenizer_config.json")
+    source.file("tokenizer_config.json")  # fetches it for the next line
     if not reads_pieces_itself(source):
         tokenizer = load_tokenizer(source)
         return lambda texts, length: (
