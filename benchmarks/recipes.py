@@ -9,7 +9,6 @@ import argparse
 import csv
 import json
 import os
-import re
 import shutil
 import signal
 import subprocess
@@ -20,17 +19,13 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from benchmarks.caption_faults import caption_faults
 from benchmarks.report import CHECKOUT, RESULTS, is_stale, write_report
 from benchmarks.rows import ROWS, TABLES, Row
 from vqa_enrich.hardware import best_device, has_bfloat16
 from vqa_enrich.metrics.intervals import headline, values_of
-from vqa_enrich.text.tokens import tokenize
 
 RUNS = CHECKOUT / "runs" / "results"
-FUNCTION_WORDS = re.compile(
-    "a|an|the|some|another|its|his|her|their|this|that|'s|is|are|was|were|be|has|have|and|or|but|while|as|who|"
-    "of|in|on|at|to|with|by|for|from|into|onto|over|under|through|near|next|behind|beside|across|along|down|up"
-)
 FROZEN_WORK = (b"Encoding ", b"Captioning images", b"Parsing questions", b"Retrieving articles")
 
 
@@ -70,8 +65,8 @@ def measure(row: Row, root: Path) -> dict[str, Any]:
     result |= {**cost, "by_epoch": epochs, **scores}
     if row.also_on:
         result[row.also_on] = read_scores(reuse(row, "validate", f"--data.dataset={row.also_on}"))["val"]
-    if row.name == "flickr8k_default":
-        result["unfinished_percent"] = unfinished_percent(predictions(row, "test"))
+    if row.dataset == "flickr8k":
+        result["faults"] = caption_faults([line["caption"] for line in predictions(row, "test")])
     return result | (
         credit_by_image(predictions(row, "test" if row.dataset in TABLES else "val")) if row.task == "vqa" else {}
     )
@@ -95,12 +90,6 @@ def reuse(row: Row, command: str, *options: str) -> Path:
 def predictions(row: Row, split: str) -> list[dict[str, str]]:
     with (RUNS / row.name / f"{split}_predictions.csv").open(encoding="utf-8") as file:
         return list(csv.DictReader(file))
-
-
-def unfinished_percent(results: list[dict[str, str]]) -> float:
-    """Captions that end in a function word, as in "a dog with a"."""
-    captions = [tokenize(row["caption"]) for row in results]
-    return round(100 * sum(bool(FUNCTION_WORDS.fullmatch(words[-1])) for words in captions) / len(captions), 2)
 
 
 def timed(command: list[str], folder: Path) -> dict[str, float] | None:

@@ -4,12 +4,9 @@
 """
 
 import sys
-from collections.abc import Sequence
 from dataclasses import replace
-from itertools import pairwise
-from statistics import fmean
 
-from benchmarks.recipes import FUNCTION_WORDS
+from benchmarks.caption_faults import caption_faults
 from data_modules.cache.disk import DiskCache
 from data_modules.coco import CocoDataModule
 from vqa_enrich.checkpoints.checkpoint import Checkpoint
@@ -17,21 +14,12 @@ from vqa_enrich.hardware import best_device
 from vqa_enrich.inputs.photos import PhotoFiles
 from vqa_enrich.metrics.captions import caption_scores
 from vqa_enrich.sources.captioner import FrozenCaptioner
-from vqa_enrich.text.tokens import tokenize
-
-
-def repeats(captions: Sequence[str]) -> str:
-    """A phrase is a word with the one before it, such as "a tie". Function words don't count."""
-    phrases = [[p for p in pairwise(["", *tokenize(text)]) if not FUNCTION_WORDS.fullmatch(p[1])] for text in captions]
-    phrase = fmean(len(set(own)) < len(own) for own in phrases)
-    word = fmean(len({word for _, word in own}) < len(own) for own in phrases)
-    return f"{phrase:.1%} repeat a phrase, and {word:.1%} a word"
 
 
 def main(root: str, path: str) -> None:
     split = CocoDataModule(root=root, holdout=f"{root}/coco/minival.txt", download=False).split("val")
     references = [example.items for example in split.examples]
-    print("People:", repeats([first for first, *_ in references]))
+    print("People:", caption_faults([first for first, *_ in references]))
     captioner = FrozenCaptioner(Checkpoint.read(path, "captioner"), best_device())
     features = PhotoFiles(split.paths, split.digests).tensors(captioner.reads, DiskCache()).read(range(len(references)))
     for penalty in (0, 1):
@@ -39,9 +27,8 @@ def main(root: str, path: str) -> None:
         captioner.network.settings = replace(settings, search=replace(settings.search, repeat_penalty=penalty))
         captions = [caption for batch in features.split(128) for caption in captioner.caption(batch)]
         scores = caption_scores(captions, references, split.groups)
-        print(
-            f"At {penalty}: BLEU-4 {scores['bleu4'].value:.1f}, CIDEr {scores['cider'].value:.1f},", repeats(captions)
-        )
+        print(f"At {penalty}: BLEU-4 {scores['bleu4'].value:.1f}, CIDEr {scores['cider'].value:.1f}")
+        print(caption_faults(captions))
 
 
 if __name__ == "__main__":

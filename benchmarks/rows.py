@@ -87,6 +87,7 @@ ROWS = [
     Row("flickr8k_vit_bert", "flickr8k", "vit_bert", ("--trainer.max_epochs=4",)),
     Row("flickr8k_transformer", "flickr8k", "transformer"),
     Row("flickr8k_default", "flickr8k", "default"),
+    *(Row(f"flickr8k_default_{seed}", "flickr8k", "default", (f"--seed_everything={seed}",)) for seed in (1, 2)),
     *(
         Row(f"flickr8k_300_{name}", "flickr8k", name, ("--data.photos=300",), table="large")
         for name in ("default", "large")
