@@ -35,4 +35,5 @@ def has_bfloat16(device: torch.device) -> bool:
     """Whether bfloat16 is native. Where it is emulated, it is slower than float32."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    may_use_avx512 = device.type == "cpu" and torch.backends.cpu.get_cpu_capability() == "AVX512"
+    return may_use_avx512 and bool(torch.cpu.get_capabilities().get("avx512_bf16"))

@@ -5,13 +5,11 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from itertools import islice
+from itertools import batched
 
 
 def in_batches[Given](items: Iterable[Given], size: int) -> Iterator[list[Given]]:
-    remaining = iter(items)
-    while batch := list(islice(remaining, size)):
-        yield batch
+    return map(list, batched(items, size))
 
 
 def in_threads[Given, Made](work: Callable[[Given], Made], items: Iterable[Given], ahead: int) -> Iterator[Made]:

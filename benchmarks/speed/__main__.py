@@ -26,7 +26,7 @@ COMPARISONS = [
     *(training.vit_bert, training.epochs, networks.search, networks.modules, networks.scorers, networks.vocabulary),
     *(starting.cold_start, starting.further_question, starting.whole_models, starting.help_and_typos),
 ]
-GROWTHS = [interfaces.commands, interfaces.python, interfaces.http]
+GROWTHS = [interfaces.commands, interfaces.python, interfaces.http, interfaces.replier]
 
 
 def row(*cells: object) -> None:

@@ -24,7 +24,6 @@ from lightning_app.cli.memory import tune_memory
 from vqa_enrich.checkpoints.checkpoint import Checkpoint
 from vqa_enrich.inputs.photos import PhotoFiles
 from vqa_enrich.streams import in_batches
-from vqa_enrich.vision import encoder as encoder_module
 from vqa_enrich.vision.encoder import FrozenEncoder, images_at_once
 
 _PHOTOS = 32
@@ -112,6 +111,5 @@ def busy_cores(bench: Bench) -> Iterator[Line]:
 
 if __name__ == "__main__":
     tune_memory()
-    encoder_module.has_bfloat16 = lambda device: False  # it asks the CPU, which is not held back
     held = Bench(*map(Path, sys.argv[1:]))
     print(json.dumps(in_turns(_filling(held, "int8"), _filling(held, "float32"), rounds=2)))

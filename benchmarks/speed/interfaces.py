@@ -5,6 +5,7 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
@@ -18,6 +19,9 @@ from pyarrow import parquet
 import vqa_enrich
 from benchmarks.speed.measuring import COMMAND, FULL_SIZE, PHONE_SIZE, Bench, now, run
 from data_modules.formats.abstracts import read_abstracts
+from vqa_enrich.inference.model import TrainedModel
+
+_REPLIER = "HuggingFaceTB/SmolVLM-256M-Instruct"
 
 
 class Growth(NamedTuple):
@@ -40,10 +44,6 @@ def growth(work: str, usual: int, prepare: Callable[[int], Callable[[], object]]
 def commands(bench: Bench) -> Iterator[Growth]:
     def caption(size: tuple[int, int], count: int) -> Callable[[], float]:
         return partial(run, COMMAND, "caption", bench.model, bench.photos(count, size)[0].parent)
-
-    def ask(count: int) -> Callable[[], float]:
-        table = bench.table("asked.csv", ["image", "question"], _pairs(bench, count))
-        return partial(run, COMMAND, "ask", bench.model, "--table", table)
 
     def score_captions(count: int) -> Callable[[], float]:
         images = list(enumerate(islice(cycle(example.items for example in bench.captioned), count)))
@@ -73,7 +73,7 @@ def commands(bench: Bench) -> Iterator[Growth]:
 
     yield growth("`caption`, full-size photos", 50, partial(caption, FULL_SIZE))
     yield growth("`caption`, phone-size photos", 10, partial(caption, PHONE_SIZE))
-    yield growth("`ask --table`, photos with three questions", 50, ask)
+    yield growth("`ask --table`, photos with three questions", 50, partial(_asking, bench))
     yield growth("`score captions`, photos", 5000, score_captions)
     for suffix in (".csv", ".parquet", ".xlsx"):
         yield growth(f"`score vqa`, questions in a `{suffix}`", 20_000, partial(score_vqa, suffix))
@@ -81,40 +81,60 @@ def commands(bench: Bench) -> Iterator[Growth]:
 
 
 def python(bench: Bench) -> Iterator[Growth]:
-    def loaded() -> "vqa_enrich.TrainedModel":  # anew, so that it remembers no photo
-        model = vqa_enrich.load(bench.model)
-        model.load_all_parts()
-        return model
-
-    yield growth("`model.caption`, photos", 10, lambda count: partial(loaded().caption, bench.photos(count)))
-    yield growth(
-        "`model.stream_answers`, photos with three questions",
-        10,
-        lambda count: partial(list, loaded().stream_answers(_pairs(bench, count))),
-    )
+    yield growth("`model.caption`, photos", 10, lambda count: partial(_loaded(bench).caption, bench.photos(count)))
+    yield growth("`model.stream_answers`, photos with three questions", 10, partial(_streaming, bench))
 
 
 def http(bench: Bench) -> Iterator[Growth]:
-    command = [COMMAND, "serve", str(bench.model), "--port=0"]
+    with _serving(bench) as clients:
+        yield growth("`/api/caption`, full-size photos", 10, partial(clients, "caption", FULL_SIZE))
+        yield growth("`/api/ask`, full-size photos", 10, partial(clients, "ask", FULL_SIZE))
+        yield growth("`/api/explain`, phone-size photos", 10, partial(clients, "explain", PHONE_SIZE))
+
+
+def replier(bench: Bench) -> Iterator[Growth]:
+    option = f"--replier={_REPLIER}"
+    yield growth("`ask --table` with a replier, photos with three questions", 4, lambda n: _asking(bench, n, option))
+    yield growth("`model.stream_answers`, the same", 4, partial(_streaming, bench, replier=_REPLIER))
+    with _serving(bench, option) as clients:
+        yield growth("`/api/ask` with a replier, full-size photos", 4, partial(clients, "ask", FULL_SIZE))
+
+
+def _asking(bench: Bench, count: int, *options: str) -> Callable[[], float]:
+    table = bench.table("asked.csv", ["image", "question"], _pairs(bench, count))
+    return partial(run, COMMAND, "ask", bench.model, "--table", table, *options)
+
+
+def _loaded(bench: Bench, replier: str | None = None) -> TrainedModel:
+    """Anew, so that it remembers no photo."""
+    model = vqa_enrich.load(bench.model, replier=replier)
+    model.load_all_parts()
+    return model
+
+
+def _streaming(bench: Bench, count: int, replier: str | None = None) -> Callable[[], object]:
+    return partial(list, _loaded(bench, replier).stream_answers(_pairs(bench, count)))
+
+
+@contextmanager
+def _serving(bench: Bench, *options: str) -> Iterator[Callable[..., Callable[[], object]]]:
+    """Gives a function from a route, a size of photo and a count to the work of eight clients."""
+
+    def post(route: str, mark: bytes, photo: Path, question: str) -> None:
+        image = photo.read_bytes() + mark  # so that the server has not met it
+        requests.post(f"{address}/api/{route}", {"question": question}, files={"image": image}).raise_for_status()
+
+    def clients(route: str, size: tuple[int, int], count: int) -> Callable[[], object]:
+        questions = [asked[0].text for _, asked in bench.asked[:count]]
+        photos, send = bench.photos(count, size), partial(post, route, str(now()).encode())
+        return lambda: list(ThreadPoolExecutor(8).map(send, photos, questions))
+
+    command = [COMMAND, "serve", str(bench.model), "--port=0", *options]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=sys.stderr, text=True) as server:
         try:
             address = server.stdout.readline().strip()
-
-            def post(route: str, mark: bytes, photo: Path, question: str) -> None:
-                image = photo.read_bytes() + mark  # so that the server has not met it
-                requests.post(
-                    f"{address}/api/{route}", {"question": question}, files={"image": image}
-                ).raise_for_status()
-
-            def clients(route: str, size: tuple[int, int], count: int) -> Callable[[], object]:
-                questions = [asked[0].text for _, asked in bench.asked[:count]]
-                photos, send = bench.photos(count, size), partial(post, route, str(now()).encode())
-                return lambda: list(ThreadPoolExecutor(8).map(send, photos, questions))
-
             clients("caption", FULL_SIZE, 1)()  # waits for the server
-            yield growth("`/api/caption`, full-size photos", 10, partial(clients, "caption", FULL_SIZE))
-            yield growth("`/api/ask`, full-size photos", 10, partial(clients, "ask", FULL_SIZE))
-            yield growth("`/api/explain`, phone-size photos", 10, partial(clients, "explain", PHONE_SIZE))
+            yield clients
         finally:
             server.terminate()
 

@@ -103,7 +103,7 @@ def _check_photos(paths: dict[str, Path]) -> tuple[dict[str, Identity], dict[str
     """Each intact photo's identity, and each other's fault, by name."""
     faults, identities = {}, {}
     for name, path in paths.items():
-        if not os.path.isfile(path):  # noqa: PTH113 (`Path.is_file` raises on a name that is too long)
+        if not path.is_file():
             faults[name] = f"there is no file {str(path)[:300]}"
         elif not os.access(path, os.R_OK):
             faults[name] = f"you may not read {path}"

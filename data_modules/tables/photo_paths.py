@@ -35,7 +35,7 @@ class PhotoFinder:
         beside = [self._within(home, name) for name in (*_USUAL_FOLDERS, own)]
         above = [self._within(home, f"../{name}") for name in (own, "images")]
         places = [*([folder] if folder else [home, *beside, *above]), unpacked_photos()]
-        found = (place for place in places if any(os.path.isfile(self._photo(place, name)) for name in some))  # noqa: PTH113
+        found = (place for place in places if any(self._photo(place, name).is_file() for name in some))
         self.folder = next(found, places[0])
         if self.folder != places[0]:
             log.info("The photos of %s are in %s", table, self.folder)
@@ -46,7 +46,7 @@ class PhotoFinder:
     def _photo(self, folder: Path, name: str) -> Path:
         """A name with no extension is an id: image7 for image7.png, or 42 for COCO_val2014_000000000042.jpg."""
         path = self._within(folder, name)
-        if not name or path.suffix.lower() in PHOTO_SUFFIXES or os.path.isfile(path):  # noqa: PTH113
+        if not name or path.suffix.lower() in PHOTO_SUFFIXES or path.is_file():
             return path
         alike = self._photos_by_id(path.parent).get(plain_id(folded(path.name)), [])
         alike = [file for file in alike if folded(Path(file).stem) == folded(path.name)] or alike
@@ -67,7 +67,7 @@ class PhotoFinder:
     def _within(self, folder: Path, name: str) -> Path:
         """A table from another system may differ in its slashes, letter case, and the way that accents are stored."""
         typed = folder / os.path.expanduser(name)  # noqa: PTH111
-        if os.path.exists(typed):  # noqa: PTH110 (`Path.exists` raises on a name that is too long)
+        if typed.exists():
             return typed
         parts = Path(name.replace("\\", "/")).parts
         for part in parts:

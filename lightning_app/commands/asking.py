@@ -76,6 +76,7 @@ def ask(
     images: Path | None = None,
     columns: str | None = None,
     index: Path | None = None,
+    replier: str | None = None,
     json: bool = False,
     plugin: tuple[str, ...] = (),
 ) -> None:
@@ -95,6 +96,7 @@ def ask(
         images: The folder that the table's paths start from. By default the table's own.
         columns: Which of the table's headings is which column, such as image=pic,question=prompt.
         index: The model's knowledge index, if it has moved.
+        replier: A transformers model to ask where the network is unsure: its hub id or folder.
         json: Print JSON.
         plugin: A .py file with classes of your own that the model uses.
     """
@@ -113,7 +115,7 @@ def ask(
         raise UserError(f"--explain writes a web page. Name it {explain.with_suffix('.html')}.")
 
     def answers(jobs: Iterable[Job]) -> Iterator[dict[str, Any] | UserError]:
-        loaded = vqa_enrich.load(model, index=index, plugins=plugin)
+        loaded = vqa_enrich.load(model, index=index, plugins=plugin, replier=replier)
         queries = ((job.photo, job.fields["question"], choices, caption) for job in jobs)
         if explain:
             explanation = loaded.explain(*next(queries))
@@ -124,8 +126,10 @@ def ask(
     @cache
     def warn_once() -> None:
         log.warning(
-            "The confidences are not calibrated, and may be far too high: %s was validated on few questions or none%s.",
+            "The confidences are not calibrated, and may be far too high: "
+            "%s was validated on few questions or none%s%s.",
             model,
+            ", or without this replier" * bool(replier),
             ", or never learnt one of the choices" * bool(choices),
         )
 

@@ -1,8 +1,10 @@
 """`export` and `serve`."""
 
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
+import vqa_enrich
 from vqa_enrich.errors import UserError
 from vqa_enrich.plugins import import_plugins
 
@@ -34,6 +36,7 @@ def serve(
     proxy: str | None = None,
     no_token: bool = False,
     index: Path | None = None,
+    replier: str | None = None,
     plugin: tuple[str, ...] = (),
 ) -> None:
     """Serve a web page and an HTTP API for a model, to this machine alone unless --host or --proxy says otherwise.
@@ -47,11 +50,12 @@ def serve(
         proxy: The address at which visitors reach your reverse proxy, such as https://example.org/vqa.
         no_token: Let anyone who can reach the server use it.
         index: The model's knowledge index, if it has moved.
+        replier: A transformers model to ask where the network is unsure: its hub id or folder.
         plugin: A .py file with classes of your own that the model uses.
     """
     if not all(map(find_spec, ("fastapi", "python_multipart", "uvicorn"))):
         raise UserError("Serving needs FastAPI. Run `make serve`, or install with the extra [serve].")
     from lightning_app.web.server import run_server
 
-    import_plugins(plugin)
-    run_server(model, host, port, index, proxy, not no_token)
+    load = partial(vqa_enrich.load, model, index=index, plugins=plugin, replier=replier)
+    run_server(model, load, host, port, proxy, not no_token)

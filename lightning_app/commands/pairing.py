@@ -108,7 +108,7 @@ def _names_of(table: Path, rows: Sequence[Row]) -> Callable[[Row], str]:
     @cache
     def elsewhere() -> dict[tuple[str, ...], str]:
         """The photos that aren't found from the table's folder, so that only the end of their path is known."""
-        return {_ending(name): name for path, name in by_path().items() if not os.path.isfile(path)}  # noqa: PTH113
+        return {_ending(name): name for path, name in by_path().items() if not Path(path).is_file()}
 
     def name_in_table(result: Row) -> str:
         name = without_guard(one_line(result.text("image")))

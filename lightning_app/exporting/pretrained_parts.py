@@ -13,7 +13,7 @@ from vqa_enrich.pretrained import PretrainedModel, find_pretrained
 from vqa_enrich.vision.encoder import FrozenEncoder
 from vqa_enrich.vision.families import Siglip
 from vqa_enrich.vision.settings import EncoderSettings
-from vqa_enrich.vision.text_tower import reads_pieces_itself
+from vqa_enrich.vision.text_tower import TOKENIZER_CONFIG, reads_pieces_itself
 
 _PICKLES = {".bin", ".pth"}
 _MODEL_FILES = {".json", ".safetensors", ".model", ".txt", ".jinja", ".md", ""} | _PICKLES  # with a card and a licence
@@ -34,7 +34,8 @@ class PretrainedParts:
             return self.add(settings)
         # Whichever of the two changes least what this machine computes: bfloat16 then changes nothing.
         half = torch.bfloat16 if encoder.dtype == torch.bfloat16 else torch.float16
-        unread = "tokenizer.json" if reads_pieces_itself(encoder.family.source) else ""
+        config = encoder.family.source.config_file.with_name(TOKENIZER_CONFIG)
+        unread = "tokenizer.json" if reads_pieces_itself(config) else ""
         return self.add(settings, None if self._exact else half, unread)
 
     def add(self, settings: dict[str, Any], half: torch.dtype | None = None, unread: str = "") -> None:

@@ -9,27 +9,31 @@ import signal
 import socket
 import tempfile
 from asyncio import CancelledError
+from collections.abc import Callable
 from pathlib import Path
 from urllib.parse import quote
 
 import uvicorn
 from fastapi import FastAPI
 
-import vqa_enrich
 from lightning_app.web.api import api_routes
 from lightning_app.web.guard import Guard
 from lightning_app.web.page import page_routes
 from vqa_enrich.errors import UserError
+from vqa_enrich.inference.model import TrainedModel
 
 log = logging.getLogger(__name__)
 
 
-def run_server(path: Path, host: str, port: int, index: Path | None, proxy: str | None, needs_token: bool) -> None:
+def run_server(
+    path: Path, load: Callable[[], TrainedModel], host: str, port: int, proxy: str | None, needs_token: bool
+) -> None:
+    """`load` opens the model at `path`, once the address has proved to be free."""
     proxy_host = _host_of(proxy) if proxy else None
     with _listen(host, port) as listener, tempfile.TemporaryDirectory(prefix="vqa-enrich-") as uploads:
         address, port = listener.getsockname()[:2]
         is_local = ipaddress.ip_address(address).is_loopback
-        model = vqa_enrich.load(path, index=index)
+        model = load()
         if model.answers_questions and not model.answers_alone:
             raise UserError(f"{path} was trained on captions from a file, and has no captioner. Serve another model.")
         model.load_all_parts()

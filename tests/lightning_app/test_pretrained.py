@@ -13,6 +13,7 @@ import vqa_enrich
 from data_modules.vqa import VQADataModule
 from tests import generative_models
 from tests.own_files import write_table
+from tests.servers import Server
 from vqa_enrich.checkpoints.checkpoint import Checkpoint
 from vqa_enrich.generative.model import GenerativeModel
 from vqa_enrich.vision.encoder import TopLayers
@@ -81,6 +82,26 @@ def test_a_reply_becomes_the_answer_and_says_where_it_came_from(cli, replied, sh
     assert "tiny-vlm was asked. It replied &ldquo;night&rdquo;" in page.read_text()
     assert "That changed the answer" in page.read_text()
     assert "reply of tiny-vlm" in cli("ask", best_of(replied), shots / "21.png", WHEN).ok().err
+
+
+def test_a_replier_joins_a_trained_model_in_each_interface(cli, fit, start, beyond_training, replied, shots, vlm):
+    alone, photo = best_of(fit(beyond_training, NO_CAPTIONS)), shots / "20.png"
+    assert vqa_enrich.load(alone, "cpu").ask(photo, WHEN).reply is None
+
+    answer = vqa_enrich.load(alone, "cpu", replier=vlm).ask(photo, WHEN)
+    assert (answer.answer, answer.source, answer.calibrated) == ("night", "tiny-vlm", False)
+    asked = cli("ask", alone, photo, WHEN, "--replier", vlm).ok()
+    assert asked.out == "night\n" and "without this replier" in asked.err
+    server = Server.of(start("serve", alone, "--port=0", "--replier", vlm))
+    assert server.post("ask", photo, WHEN).json()[0]["answer"] == "night"
+
+    own = [vqa_enrich.load(best_of(replied), "cpu", replier=name).ask(photo, WHEN) for name in (None, vlm)]
+    assert own[0] == own[1], "its own replier keeps the blend that was fitted"
+
+
+def test_a_captioner_takes_no_replier(captioner, vlm):
+    with pytest.raises(vqa_enrich.UserError, match="a VQA model is needed"):
+        vqa_enrich.load(captioner, "cpu", replier=vlm)
 
 
 def test_a_reply_stays_among_the_choices_and_a_question_stays_text(replied, shots):

@@ -42,6 +42,7 @@ def test_an_explanation_follows_the_program(model):
     *steps, last = [step.words for step in why.maps]
     assert steps == ['Looking for "blue"', "Looking for the square", "Right of that", "What is in step 1 and in step 3"]
     assert last.startswith("Counted ") and all(0 <= step.strength <= 1 for step in why.maps)
+    assert model.explain(SCENE, "Where is the blue shape?").maps[0].words == "Looking for what is blue"
     assert "3. Right of that" in why.html() and "strength" in why.html()
     assert [step.module for step in model.explain(SCENE, "Why is the square red?").maps][-1] == "and"
 

@@ -7,7 +7,7 @@ a `Manifest` of all else that the model needs. A VQA manifest holds its captione
 import pickle
 import zipfile
 import zlib
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
@@ -22,6 +22,7 @@ from vqa_enrich.checkpoints.exported import MANIFEST_KEY
 from vqa_enrich.checkpoints.hub import fetch_export, is_hub_id
 from vqa_enrich.checkpoints.migrations import FORMAT_VERSION, migrated
 from vqa_enrich.errors import UserError, first_line, some_of
+from vqa_enrich.generative.settings import ReplierSettings
 from vqa_enrich.inputs.provenance import TrainingImages
 from vqa_enrich.nmn.network import NMN
 from vqa_enrich.nmn.settings import NMNSettings
@@ -137,6 +138,13 @@ class Checkpoint:
             return self
         held = self.manifest.captioner
         return self.from_entries(held, f"the captioner in {self.source}", "captioner") if held else None
+
+    def with_replier(self, name: str) -> "Checkpoint":
+        """The same VQA model, which asks this replier instead of any that it has."""
+        stored = self.require("vqa").settings()
+        settings = replace(stored, replier=ReplierSettings(name, below=stored.replier.below).pinned())
+        manifest = msgspec.structs.replace(self.manifest, settings=msgspec.to_builtins(settings))
+        return replace(self, manifest=manifest, weights=self.network(settings).state_dict())
 
     def settings(self) -> Any:
         """Every value is the stored one. None may fall back on a default, which can change."""

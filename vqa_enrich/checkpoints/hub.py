@@ -16,8 +16,9 @@ _ID = re.compile(r"\w[\w.-]*/[\w.-]+(@[\w.-]+)?")
 def is_hub_id(name: str | PathLike[str]) -> bool:
     """As owner/model or owner/model@revision. A mistyped path, such as runs/vq, is none, and goes to no host."""
     path = Path(name)
-    is_a_path = path.suffix == ".ckpt" or path.parent.exists() or path.parts[0] == "runs" if path.parts else True
-    return bool(_ID.fullmatch(path.as_posix())) and not is_a_path
+    if not _ID.fullmatch(path.as_posix()):
+        return False
+    return not (path.suffix == ".ckpt" or path.parent.exists() or path.parent.name == "runs")
 
 
 def config_of(hub_id: str) -> Path:

@@ -35,9 +35,15 @@ class TrainedModel:
     """A captioner or a VQA model, ready for use. Threads may share one."""
 
     def __init__(
-        self, path: str | PathLike[str], device: str | None = None, index: str | PathLike[str] | None = None
+        self,
+        path: str | PathLike[str],
+        device: str | None = None,
+        index: str | PathLike[str] | None = None,
+        replier: str | PathLike[str] | None = None,
     ) -> None:
         checkpoint, place = Checkpoint.read(path), torch.device(device) if device else best_device()
+        if replier:
+            checkpoint = checkpoint.with_replier(str(replier))
         if not device and (fault := gpu_fault()):
             log.warning("%s Running on the CPU.", fault)
         self._source, self._lock = checkpoint.source, threading.RLock()

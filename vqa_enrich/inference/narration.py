@@ -9,12 +9,14 @@ from vqa_enrich.nmn.modules.things import THERE
 from vqa_enrich.nmn.parts.base import Trace
 from vqa_enrich.nmn.plans import Plan
 from vqa_enrich.programs.layouts import Layout
+from vqa_enrich.programs.lexicon import LEXICON
 from vqa_enrich.programs.steps import AMOUNTS, INVERSE, SIZES, THING, Step
 
 _RELATIONS = {"left": "left of", "right": "right of", "front": "in front of", "of": "belonging to", "far": "far from"}
 _RELATIONS |= {"between": "to one side of"}
 _PLACES = {"front": "in front", "back": "at the back", "top": "at the top", "bottom": "at the bottom"}
 _PLACES |= {"centre": "in the centre", "left": "on the left", "right": "on the right"}
+_ADJECTIVES = set(LEXICON["attribute"].split("/")) - {"orange"}  # "the green one" is find[green]
 
 
 class Told(NamedTuple):
@@ -68,11 +70,12 @@ def _words(step: Step, numbers: Mapping[Step, int]) -> str:
     first, second, *_ = *names, "", ""
     that = "that" if step.inputs and numbers[step.inputs[0]] == numbers[step] - 1 else first
     match step.module, step.type:
+        case "find", _ if argument == THING:
+            words = "looking for anything"
+        case "find", _ if step.reference == "any":
+            words = f'looking for "{argument}"'
         case "find", _:
-            thing = (
-                "anything" if argument == THING else f'"{argument}"' if step.reference == "any" else f"the {argument}"
-            )
-            words = f"looking for {thing}"
+            words = f"looking for what is {argument}" if argument in _ADJECTIVES else f"looking for the {argument}"
         case "filter", _:
             words = f'of {that}, what fits "{argument}"'
         case "relate", _ if step.word:

@@ -10,7 +10,8 @@ _MOST_PERIODS_REMOVED = 32  # the official code passes a regex flag of this valu
 
 _ARTICLES = {"a", "an", "the"}
 _NUMBER_WORDS = "zero one two three four five six seven eight nine ten"
-_DIGITS = {word: str(number) for number, word in enumerate(_NUMBER_WORDS.split())} | {"none": "0"}
+DIGITS_OF_WORDS = {word: str(number) for number, word in enumerate(_NUMBER_WORDS.split())}
+_DIGITS = DIGITS_OF_WORDS | {"none": "0"}
 
 # The official list also has I'm, I've, I'd've, let's and she's, in forms that never change a word.
 _CONTRACTIONS = """

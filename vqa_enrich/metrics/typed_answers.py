@@ -4,9 +4,10 @@ import re
 import unicodedata
 from functools import lru_cache
 
+from vqa_enrich.metrics.answers import DIGITS_OF_WORDS
+
 _TYPOGRAPHY = str.maketrans({"\u2018": "'", "\u2019": "'", "\u201c": '"', "\u201d": '"', "\u2212": "-"})
-_NUMBER_WORDS = "zero one two three four five six seven eight nine ten"
-_SYNONYMS = {"true": "yes", "false": "no"} | {word: str(number) for number, word in enumerate(_NUMBER_WORDS.split())}
+_SYNONYMS = {"true": "yes", "false": "no"} | DIGITS_OF_WORDS
 _FULL_STOP = re.compile(r"(?<=\w)\.$")
 _LOOSE_SPACE = re.compile(r"(?<!\w) | (?!\w)|(?<=\d) (?!\d)|(?<!\d) (?=\d)")  # not that of "ice cream" or "1 1/2"
 _NUMBER = re.compile(r"-?\d+(\.\d+)?")

@@ -1,6 +1,7 @@
 """Questions, and all that frozen models make of them -> the module network's numbers."""
 
 from collections.abc import Callable, Mapping, Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -30,9 +31,7 @@ class ReadQuestions(NamedTuple):
         """Neighbours with one photo and caption share it. Gives the captions, and each question's among them."""
         pairs = list(zip(self.image, self.captions, strict=True))
         is_first = [i == 0 or pair != pairs[i - 1] for i, pair in enumerate(pairs)]
-        return [caption for caption, first in zip(self.captions, is_first, strict=True) if first], np.cumsum(
-            is_first
-        ) - 1
+        return list(compress(self.captions, is_first)), np.cumsum(is_first) - 1
 
 
 class EncodedQuestions:

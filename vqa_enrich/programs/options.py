@@ -25,10 +25,7 @@ class Options(NamedTuple):
 def find_options(pieces: Pieces, attributes: Set[str], adjectives: Set[str]) -> Options:
     """The last option follows "or", and the others are taken to be built like it."""
     joint = max(i for i, piece in enumerate(pieces) if piece.kind == "or")
-    before, following = (
-        without(pieces[:joint], "or") if first(pieces[:joint], "or") is None else pieces[:joint],
-        pieces[joint + 1 :],
-    )
+    before, following = pieces[:joint], pieces[joint + 1 :]
     while before and before[-1].kind == ",":
         before = before[:-1]
     if len(following) > 2 and following[0].kind == "be" and following[1].kind in ("it", "this"):  # "or is it red"

@@ -43,14 +43,10 @@ _TOKEN = rf"""
     | [!?]{{2,}}
     | [^\x00-\x1f\s.,:;!?'"`-]
     """
-_PTB_TOKEN, _UNICODE_TOKEN = (
-    re.compile(_TOKEN, re.VERBOSE),
-    regex.compile(_TOKEN, regex.VERBOSE),
-)  # its \w has the signs
-
-_UNSPACED_LETTER = (
-    r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}\u30fc]"  # and the long vowel
-)
+_PTB_TOKEN = re.compile(_TOKEN, re.VERBOSE)
+_UNICODE_TOKEN = regex.compile(_TOKEN, regex.VERBOSE)  # this library's \w has the vowel signs
+# The last is Japanese's mark of a long vowel.
+_UNSPACED_LETTER = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}\u30fc]"
 _UNSPACED = regex.compile(rf"((?=\w){_UNSPACED_LETTER}\p{{M}}*)")
 _OTHER_PUNCTUATION = regex.compile(r"(?![\x00-\x7f])[\p{P}\p{Cf}](?<![\u200c\u200d])")  # those two are parts of words
 

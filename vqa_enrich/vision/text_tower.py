@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Protocol
 
 import torch
@@ -12,6 +13,8 @@ from vqa_enrich.errors import UserError, first_line
 from vqa_enrich.mapped_weights import convert
 from vqa_enrich.pretrained import PretrainedModel, load_text_model, load_tokenizer
 from vqa_enrich.vision.fast_siglip import not_alone, pack_for_cpu
+
+TOKENIZER_CONFIG = "tokenizer_config.json"
 
 # Texts and a length -> rows of that length. The tower reads the last position, so it needs all the padding.
 ToIds = Callable[[list[str], int], list[list[int]]]
@@ -63,15 +66,13 @@ class _RowsInTheFile(nn.Module):
         return self._rows[ids.cpu()].to(ids.device, self._dtype)
 
 
-def reads_pieces_itself(source: PretrainedModel) -> bool:
+def reads_pieces_itself(config: Path) -> bool:
     """SigLIP 2's 256,000 pieces take transformers three seconds to load, and their own library a tenth of one."""
-    config = source.config_file.with_name("tokenizer_config.json")
     return config.exists() and json.loads(config.read_bytes()).get("tokenizer_class") == "GemmaTokenizer"
 
 
 def _tokenizer(source: PretrainedModel) -> ToIds:
-    source.file("tokenizer_config.json")  # fetches it for the next line
-    if not reads_pieces_itself(source):
+    if not reads_pieces_itself(source.file(TOKENIZER_CONFIG)):
         tokenizer = load_tokenizer(source)
         return lambda texts, length: (
             tokenizer(texts, padding="max_length", truncation=True, max_length=length).input_ids
