@@ -2,7 +2,8 @@
 
     .venv/bin/python -m benchmarks.caption_gap DATA_ROOT [TEMPERATURE...]
 
-Run `make results` first. Yes/no questions are left out, since no caption holds their answer.
+It needs the runs of `flat_0` to `flat_2` and `flat_no_captions_0` to `flat_no_captions_2`, from `make results`.
+Yes/no questions are left out, since no caption holds their answer.
 """
 
 import sys
@@ -12,16 +13,15 @@ from statistics import fmean
 
 import torch
 
-from benchmarks.recipes import RUNS, checkpoint
+from benchmarks.recipes import checkpoint, predictions
+from benchmarks.rows import seeds_of
 from data_modules.cache.disk import DiskCache
 from data_modules.coco import CocoDataModule
-from data_modules.formats.vqa import read_answer_results
 from data_modules.vqa import VQADataModule
 from vqa_enrich.checkpoints.checkpoint import Checkpoint
 from vqa_enrich.inputs.photos import evenly_spaced
 from vqa_enrich.inputs.records import Question, Split
 from vqa_enrich.metrics.captions import caption_scores
-from vqa_enrich.metrics.vqa import credit
 from vqa_enrich.nmn.parts.copying import stems
 from vqa_enrich.sources.base import Asked
 from vqa_enrich.sources.captioner import FrozenCaptioner
@@ -69,9 +69,10 @@ def main(root: str, temperatures: list[float]) -> None:
         held = [question for question, holds in holding(val, captions).items() if holds]
         print(f"{source} holds the answer of {len(held) / len(val.items):.1%} of all validation questions")
         for row in ("flat_no_captions", "flat"):
-            runs = map(read_answer_results, RUNS.glob(f"{row}_?/predict/results.json"))
-            if credits := [credit(answers[q.id], q.answers) for answers in runs for q in held]:
-                print(f"  {row} gets {fmean(credits):.1%} of those")
+            ids = {str(question.id) for question in held}
+            lines = (line for seed in seeds_of(row) for line in predictions(seed, "val"))
+            share = fmean(float(line["credit"]) for line in lines if line["question_id"] in ids)
+            print(f"  {row} gets {share:.1%} of those")
 
 
 if __name__ == "__main__":
