@@ -25,6 +25,8 @@ from data_modules.synthetic.scenes import COLORS, SHAPES
 from lightning_app.commands.training import train
 from lightning_app.recipes import data_config, default_recipe
 
+_STEPS_OF_VQA_1 = 2587  # in an epoch, at 32 of its 82,783 training photos each
+
 
 class StepTimes(Callback):
     """From one step's start to the next, so loading and logging count too."""
@@ -63,7 +65,7 @@ def main(folder: Path) -> None:
     write_random_models(folder)
     shared = [f"--data.root={folder}", "--data.download=false", f"--model.network.encoder.name={folder / 'siglip'}"]
     shared += [f"--trainer.default_root_dir={folder}", "--trainer.enable_progress_bar=false"]
-    shared += ["--trainer.callbacks=" + json.dumps({"class_path": "__main__.StepTimes"})]
+    timed = "--trainer.callbacks=" + json.dumps({"class_path": "__main__.StepTimes"})
     tasks = {
         "captioner": ["--config", data_config("coco"), "--trainer.max_epochs=8", "--model.self_critical.share=0.125"],
         "vqa": [f"--model.network.sentence.name={folder / 'sentence'}"],
@@ -72,12 +74,25 @@ def main(folder: Path) -> None:
         for task, options in tasks.items():
             with redirect_stdout(None):
                 run = train(
-                    ["fit", "--config", default_recipe(task), *options, *shared, f"--trainer.precision={precision}"]
+                    [
+                        "fit",
+                        "--config",
+                        default_recipe(task),
+                        *options,
+                        *shared,
+                        timed,
+                        f"--trainer.precision={precision}",
+                    ]
                 )
             (times,) = (callback for callback in run.trainer.callbacks if isinstance(callback, StepTimes))
             speeds = ", ".join(f"{stage} {1000 * median(each):.1f} ms a step" for stage, each in times.seconds.items())
             score = "cider" if task == "captioner" else "accuracy"
             print(f"{precision}, {task}: {score} {run.scores['val'][score]:.1f}; {speeds}", flush=True)
+
+    start, length = time.perf_counter(), [f"--trainer.max_steps={_STEPS_OF_VQA_1}", "--trainer.limit_val_batches=0"]
+    with redirect_stdout(None):
+        train(["fit", "--config", default_recipe("vqa"), *tasks["vqa"], *shared, *length])
+    print(f"As many steps as an epoch of VQA 1.0: {time.perf_counter() - start:.0f} s")
 
 
 if __name__ == "__main__":

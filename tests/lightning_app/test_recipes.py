@@ -36,7 +36,7 @@ def few(tmp_path_factory):
 
 
 @pytest.fixture
-def recipe_args(few, encoder, cnn, vit, bert, index, tmp_path):
+def recipe_args(few, encoder, cnn, vit, bert, request, tmp_path):
     def args(task, recipe, epochs, *overrides):
         network = {
             "encoder__name": {"default": encoder, "no_image": encoder, "transformer": encoder, "vit_bert": vit}.get(
@@ -53,8 +53,9 @@ def recipe_args(few, encoder, cnn, vit, bert, index, tmp_path):
                 "dropout": 0,
                 "text_dropout": 0,
                 "hidden_dropout": 0,
-                "knowledge__index": index,
             }
+            if "knowledge" in f"{recipe}{overrides}":  # the others then run without Java too
+                network["knowledge__index"] = request.getfixturevalue("index")
             network |= {"sentence__name": bert} if recipe in ("default", "no_image") else {}
             for text in ("question", "caption"):
                 network |= {f"{text}__width": 32, f"{text}__word_width": 32, f"{text}__dropout": 0}
