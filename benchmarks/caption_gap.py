@@ -68,8 +68,8 @@ def main(root: str, temperatures: list[float]) -> None:
     for source, captions in sources.items():
         held = [question for question, holds in holding(val, captions).items() if holds]
         print(f"{source} holds the answer of {len(held) / len(val.items):.1%} of all validation questions")
+        ids = {str(question.id) for question in held}
         for row in ("flat_no_captions", "flat"):
-            ids = {str(question.id) for question in held}
             lines = (line for seed in seeds_of(row) for line in predictions(seed, "val"))
             share = fmean(float(line["credit"]) for line in lines if line["question_id"] in ids)
             print(f"  {row} gets {share:.1%} of those")

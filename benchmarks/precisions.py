@@ -72,18 +72,9 @@ def main(folder: Path) -> None:
     }
     for precision in ("32-true", "bf16-mixed", "16-mixed"):
         for task, options in tasks.items():
+            own = [*options, timed, f"--trainer.precision={precision}"]
             with redirect_stdout(None):
-                run = train(
-                    [
-                        "fit",
-                        "--config",
-                        default_recipe(task),
-                        *options,
-                        *shared,
-                        timed,
-                        f"--trainer.precision={precision}",
-                    ]
-                )
+                run = train(["fit", "--config", default_recipe(task), *own, *shared])
             (times,) = (callback for callback in run.trainer.callbacks if isinstance(callback, StepTimes))
             speeds = ", ".join(f"{stage} {1000 * median(each):.1f} ms a step" for stage, each in times.seconds.items())
             score = "cider" if task == "captioner" else "accuracy"
